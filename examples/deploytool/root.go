@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+// tool is one run of the program. Commands reach the outside world through it,
+// so that tests can run them in process.
+type tool struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	getenv         func(string) string
+
+	namespace string // -n; empty when not given
+	debug     bool
+}
+
+// errDifferent makes the program exit with 2, printing nothing more.
+var errDifferent = errors.New("there are differences")
+
+// run executes one command line and returns the exit status.
+func (t *tool) run(ctx context.Context, args []string) int {
+	root := t.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args in place of nil
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errDifferent):
+		return 2
+	default:
+		fmt.Fprintln(t.stderr, "Error:", printable(err.Error()))
+		return 1
+	}
+}
+
+// rootCommand runs on every start, so constructors only declare flags.
+func (t *tool) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "deploytool",
+		Short:         "Deploy Helm charts and plain manifests to Kubernetes",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(t.stdin)
+	root.SetOut(t.stdout)
+	root.SetErr(t.stderr)
+
+	flags := root.PersistentFlags()
+	flags.StringVarP(&t.namespace, "namespace", "n", "", "namespace of the release")
+	flags.BoolVar(&t.debug, "debug", false, "print more detail")
+
+	// Releases.
+
+	// Rendering.
+
+	// Charts and repositories.
+
+	return root
+}
+
+// group returns a command that only holds others. A mistyped subcommand is an
+// error, where cobra would print the help and succeed.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
