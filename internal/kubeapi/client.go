@@ -1,0 +1,230 @@
+// Package kubeapi is the one HTTP layer between the SDK and an API server. It
+// adds retries and a bound on requests in flight to client-go's transport, and
+// knows nothing of kinds or schemes.
+package kubeapi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
+)
+
+// DefaultMaxInFlight is the bound on requests in flight when none is given.
+const DefaultMaxInFlight = 32
+
+// Options configure a [Client].
+type Options struct {
+	// HTTPClient replaces the one built from the config, and must authenticate.
+	HTTPClient *http.Client
+	// MaxInFlight bounds concurrent requests, streams aside.
+	MaxInFlight int
+	// Logger hears of retries at debug level.
+	Logger *slog.Logger
+}
+
+// Client sends requests to one API server. It is safe for concurrent use.
+type Client struct {
+	base    *url.URL
+	http    *http.Client
+	slots   chan struct{}
+	limiter flowcontrol.RateLimiter // nil unless the config asks for one
+	log     *slog.Logger
+	reached atomic.Bool // the server has answered at least once
+}
+
+// New returns a client for cfg without contacting the server.
+func New(cfg *rest.Config, opts Options) (*Client, error) {
+	if opts.HTTPClient != nil {
+		if s, ok := opts.HTTPClient.Transport.(shared); ok {
+			return s.client, nil
+		}
+	}
+	if cfg == nil {
+		return nil, errors.New("no cluster configuration: the *rest.Config is nil")
+	}
+	if cfg.Host == "" {
+		return nil, errors.New("no cluster configuration: the *rest.Config has no Host")
+	}
+	if opts.MaxInFlight < 0 {
+		return nil, fmt.Errorf("MaxInFlight is %d, and cannot be negative", opts.MaxInFlight)
+	}
+	own := *cfg
+	own.UserAgent = cmp.Or(own.UserAgent, "fairlead")
+	base, _, err := rest.DefaultServerUrlFor(&own)
+	if err != nil {
+		return nil, fmt.Errorf("cluster address: %w", err)
+	}
+	c := &Client{
+		base:    base,
+		http:    opts.HTTPClient,
+		slots:   make(chan struct{}, cmp.Or(opts.MaxInFlight, DefaultMaxInFlight)),
+		limiter: own.RateLimiter,
+		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+	}
+	if c.limiter == nil && own.QPS > 0 {
+		c.limiter = flowcontrol.NewTokenBucketRateLimiter(own.QPS, cmp.Or(own.Burst, rest.DefaultBurst))
+	}
+	if c.http == nil {
+		if c.http, err = rest.HTTPClientFor(&own); err != nil {
+			return nil, fmt.Errorf("cluster credentials: %w", err)
+		}
+	}
+	return c, nil
+}
+
+// shared carries a Client through the public HTTPClient options.
+type shared struct{ client *Client }
+
+func (s shared) RoundTrip(r *http.Request) (*http.Response, error) {
+	return cmp.Or(s.client.http.Transport, http.DefaultTransport).RoundTrip(r)
+}
+
+// HTTPClient returns a value that, given to [New], yields c itself, so that
+// several packages share its connections and its bound.
+func (c *Client) HTTPClient() *http.Client { return &http.Client{Transport: shared{c}} }
+
+// MaxInFlight returns the bound on concurrent requests.
+func (c *Client) MaxInFlight() int { return cap(c.slots) }
+
+// Request is one call to the API server.
+type Request struct {
+	Method      string // GET when empty
+	Path        string // escaped, as [Path] returns it
+	Query       url.Values
+	Body        []byte
+	ContentType string // JSON when empty
+	Accept      string // JSON when empty
+	Urgent      bool   // skips the bound and the rate limit, as a heartbeat must
+	Once        bool   // is not retried
+}
+
+// Response is the server's answer.
+type Response struct {
+	Body     []byte
+	Header   http.Header
+	Warnings []string
+	// Retried reports that an earlier try failed in a way that leaves open
+	// whether it took effect. It is set beside an error too.
+	Retried bool
+}
+
+// Do sends r and reads the whole reply. The error is an apimachinery
+// *StatusError, an [*UnreachableError], or the cause of ctx's end.
+func (c *Client) Do(ctx context.Context, r Request) (Response, error) {
+	var out Response
+	retried, err := c.retry(ctx, r, func() error {
+		if !r.Urgent {
+			select {
+			case c.slots <- struct{}{}:
+				defer func() { <-c.slots }()
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		reply, err := c.send(ctx, c.http, r)
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		body := bytes.NewBuffer(make([]byte, 0, min(max(reply.ContentLength, 4<<10), 4<<20)+bytes.MinRead))
+		if _, err := body.ReadFrom(reply.Body); err != nil {
+			return err
+		}
+		out = Response{Body: body.Bytes(), Header: reply.Header}
+		warnings, _ := utilnet.ParseWarningHeaders(reply.Header["Warning"]) // a malformed warning is no failure
+		for _, w := range warnings {
+			out.Warnings = append(out.Warnings, w.Text)
+		}
+		return nil
+	})
+	out.Retried = retried
+	return out, err
+}
+
+// Stream opens a long reply, such as a watch or a log. Only the opening is
+// retried, and the stream does not count against the bound.
+func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
+	untimed := *c.http
+	untimed.Timeout = 0
+	var body io.ReadCloser
+	_, err := c.retry(ctx, r, func() error {
+		reply, err := c.send(ctx, &untimed, r) //nolint:bodyclose // the caller closes it
+		if err == nil {
+			body = reply.Body
+		}
+		return err
+	})
+	return body, err
+}
+
+// send makes one try. A reply is returned only if it reports success.
+func (c *Client) send(ctx context.Context, client *http.Client, r Request) (*http.Response, error) {
+	if c.limiter != nil && !r.Urgent {
+		if err := c.limiter.Wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	address := strings.TrimSuffix(c.base.String(), "/") + r.Path
+	if len(r.Query) > 0 {
+		address += "?" + r.Query.Encode()
+	}
+	request, err := http.NewRequestWithContext(ctx, r.Method, address, bytes.NewReader(r.Body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", cmp.Or(r.Accept, "application/json"))
+	if r.Body != nil {
+		request.Header.Set("Content-Type", cmp.Or(r.ContentType, "application/json"))
+	}
+	reply, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	c.reached.Store(true)
+	if reply.StatusCode/100 == 2 {
+		return reply, nil
+	}
+	defer reply.Body.Close()
+	return nil, statusError(reply)
+}
+
+// Path returns the escaped path of a resource, or of one object if name is set.
+func Path(group, version, resource, namespace, name string) string {
+	path := "/api/" + segment(version)
+	if group != "" {
+		path = "/apis/" + segment(group) + "/" + segment(version)
+	}
+	if namespace != "" {
+		path += "/namespaces/" + segment(namespace)
+	}
+	path += "/" + segment(resource)
+	if name != "" {
+		path += "/" + segment(name)
+	}
+	return path
+}
+
+func segment(s string) string {
+	// The server routes on the decoded path, where a slash or a dot segment
+	// would address something else. Escaped twice, they stay one name, which
+	// no object can have.
+	if s == "." || s == ".." {
+		s = strings.ReplaceAll(s, ".", "%2E")
+	}
+	return url.PathEscape(strings.ReplaceAll(s, "/", "%2F"))
+}
