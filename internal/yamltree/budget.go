@@ -1,0 +1,90 @@
+package yamltree
+
+import "reflect"
+
+// budget tracks a walk over a tree against the depth and a number of bytes.
+type budget struct {
+	depth int
+	left  int64
+	spent LimitError // reported when left runs out
+}
+
+func (b *budget) spend(n, depth int) error {
+	if depth > b.depth {
+		return &LimitError{LimitDepth, int64(b.depth)}
+	}
+	if b.left -= int64(n); b.left < 0 {
+		spent := b.spent
+		return &spent
+	}
+	return nil
+}
+
+func (b *budget) measure(tree any, depth int) error {
+	switch t := tree.(type) {
+	case nil, bool, float64, int64, int:
+	case string:
+		return b.spend(len(t), depth)
+	case map[string]any:
+		for k, v := range t {
+			if err := b.measureEntry(len(k), v, depth+1); err != nil {
+				return err
+			}
+		}
+	case []any:
+		for _, v := range t {
+			if err := b.measureEntry(0, v, depth+1); err != nil {
+				return err
+			}
+		}
+	default:
+		return b.measureOther(reflect.ValueOf(tree), depth)
+	}
+	return nil
+}
+
+// measureEntry counts the indentation too, which dominates in a deep tree.
+func (b *budget) measureEntry(keyLen int, value any, depth int) error {
+	if err := b.spend(nodeCost+keyLen+2*depth, depth); err != nil {
+		return err
+	}
+	return b.measure(value, depth)
+}
+
+func (b *budget) measureOther(v reflect.Value, depth int) error {
+	var children []reflect.Value
+	switch v.Kind() {
+	case reflect.String:
+		return b.spend(v.Len(), depth)
+	case reflect.Pointer:
+		if !v.IsNil() {
+			children = append(children, v.Elem())
+		}
+	case reflect.Map:
+		for key, value := range v.Seq2() {
+			children = append(children, key, value)
+		}
+	case reflect.Slice, reflect.Array:
+		if v.Type().Elem().Kind() == reflect.Uint8 {
+			return b.spend(v.Len(), depth)
+		}
+		for _, item := range v.Seq2() {
+			children = append(children, item)
+		}
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.Tag.Get("json") != "-" {
+				children = append(children, value)
+			}
+		}
+	}
+	for _, child := range children {
+		if !child.CanInterface() {
+			continue
+		}
+		if err := b.measureEntry(0, child.Interface(), depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}

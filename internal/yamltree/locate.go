@@ -1,0 +1,228 @@
+package yamltree
+
+import (
+	"strconv"
+	"strings"
+
+	yamlv2 "go.yaml.in/yaml/v2"
+	yamlv3 "go.yaml.in/yaml/v3"
+)
+
+// Span is the place of a field in a document.
+type Span struct {
+	Line, EndLine int  // of the key (or list item) and of the value's end, from 1
+	Start, End    int  // byte offsets of the value
+	KeyStart      int  // byte offset of the key; Start for a list item or the root
+	Exact         bool // false: this is the field's nearest existing parent
+}
+
+// Locate finds a field in a document, and reports false only if the document
+// is empty or does not parse. The path may be in the form of a diff
+// (spec.containers[name=web].image, metadata.labels["a.b/c"], args[0]) or of
+// the API server (.spec.containers[name="web"].image, metadata.labels[a.b/c],
+// data.file.conf).
+func Locate(doc []byte, path string) (Span, bool) {
+	index, ok := NewIndex(doc)
+	if !ok {
+		return Span{}, false
+	}
+	return index.Locate(path), true
+}
+
+// Index is a parsed document in which many fields can be located. It is safe
+// for concurrent use.
+type Index struct {
+	doc   []byte
+	lines []int // the offset of each line, as the parser counts them
+	root  *yamlv3.Node
+}
+
+// NewIndex parses a document, and reports false if it is empty or not YAML.
+func NewIndex(doc []byte) (*Index, bool) {
+	var root yamlv3.Node
+	if err := yamlv3.Unmarshal(doc, &root); err != nil || len(root.Content) == 0 {
+		return nil, false
+	}
+	return &Index{doc: doc, lines: lineStarts(doc), root: root.Content[0]}, true
+}
+
+// field is a value with its key, which is nil for a list item and the root.
+type field struct {
+	key, value *yamlv3.Node
+}
+
+// Locate is the package's Locate on the indexed document.
+func (x *Index) Locate(path string) Span {
+	found, rest := descend(field{value: x.root}, path)
+	return x.span(found, rest == "")
+}
+
+// LocateKeys finds a field by its keys, in which a list index is "0" or "[0]".
+func (x *Index) LocateKeys(keys []string) Span {
+	at := field{value: x.root}
+	for _, key := range keys {
+		next, ok := child(at.value, key)
+		if !ok {
+			return x.span(at, false)
+		}
+		at = next
+	}
+	return x.span(at, true)
+}
+
+// descend follows path as far as it leads, and returns what is left of it.
+func descend(at field, path string) (field, string) {
+	for path != "" && path != "." {
+		next, rest, ok := step(at.value, path)
+		if !ok {
+			return at, path
+		}
+		at, path = next, rest
+	}
+	return at, ""
+}
+
+func step(n *yamlv3.Node, path string) (next field, rest string, ok bool) {
+	if dotted := strings.TrimPrefix(path, "."); strings.HasPrefix(dotted, "[") {
+		inner, rest := cutOutsideQuotes(dotted[1:], ']')
+		if next, ok = child(n, unquote(inner)); !ok {
+			next, ok = selectItem(target(n), inner)
+		}
+		return next, rest, ok
+	}
+	// A key may itself hold dots, so the longest one that fits is taken.
+	longest := -1
+	for _, f := range entries(n) {
+		for _, text := range []string{path, strings.TrimPrefix(path, ".")} {
+			after, fits := strings.CutPrefix(text, f.key.Value)
+			if fits && f.key.Value != "" && len(f.key.Value) >= longest && (after == "" || after[0] == '.' || after[0] == '[') {
+				next, rest, longest = f, after, len(f.key.Value)
+			}
+		}
+	}
+	return next, rest, longest >= 0
+}
+
+func target(n *yamlv3.Node) *yamlv3.Node {
+	if n.Kind == yamlv3.AliasNode && n.Alias != nil {
+		return n.Alias
+	}
+	return n
+}
+
+// entries lists a map's fields, merged ones included, such that the last of a
+// name is the one in force.
+func entries(n *yamlv3.Node) []field {
+	var out []field
+	seen := map[*yamlv3.Node]bool{}
+	var add func(n *yamlv3.Node, merged bool)
+	add = func(n *yamlv3.Node, merged bool) {
+		if n = target(n); seen[n] {
+			return
+		}
+		seen[n] = true
+		if merged && n.Kind == yamlv3.SequenceNode {
+			for i := len(n.Content) - 1; i >= 0; i-- {
+				add(n.Content[i], true)
+			}
+		}
+		for i := 0; n.Kind == yamlv3.MappingNode && i+1 < len(n.Content); i += 2 {
+			if key := n.Content[i]; key.Tag == "!!merge" {
+				add(n.Content[i+1], true)
+			} else {
+				out = append(out, field{key, n.Content[i+1]})
+			}
+		}
+	}
+	add(n, false)
+	return out
+}
+
+func child(n *yamlv3.Node, key string) (found field, ok bool) {
+	if n = target(n); n.Kind == yamlv3.SequenceNode {
+		i, err := strconv.Atoi(strings.Trim(key, "[]"))
+		if err != nil || i < 0 || i >= len(n.Content) {
+			return field{}, false
+		}
+		return field{value: n.Content[i]}, true
+	}
+	all := entries(n)
+	for i := len(all) - 1; i >= 0; i-- {
+		if all[i].key.Value == key {
+			return all[i], true
+		}
+	}
+	// The key may be spelled otherwise: "on" is "true", and "0x10" is "16".
+	if _, err := strconv.ParseFloat(key, 64); err != nil && key != "true" && key != "false" {
+		return field{}, false
+	}
+	for _, f := range all {
+		var raw any
+		if f.key.Style == 0 && yamlv2.Unmarshal([]byte(f.key.Value), &raw) == nil {
+			if text, _ := keyText(raw); text == key {
+				found, ok = f, true
+			}
+		}
+	}
+	return found, ok
+}
+
+// selectItem finds the list item that a selector such as port=53,protocol=TCP
+// or ="value" names. An item may omit a key, which the server then defaults.
+func selectItem(list *yamlv3.Node, selector string) (found field, ok bool) {
+	if list.Kind != yamlv3.SequenceNode {
+		return field{}, false
+	}
+	best := 0
+	for _, item := range list.Content {
+		if score := matchItem(item, selector); score > best {
+			found, best = field{value: item}, score
+		}
+	}
+	return found, best > 0
+}
+
+// matchItem counts the selector's terms that an item meets, or returns 0 if it
+// contradicts one.
+func matchItem(item *yamlv3.Node, selector string) int {
+	score := 0
+	for selector != "" {
+		var term string
+		term, selector = cutOutsideQuotes(selector, ',')
+		name, want := cutOutsideQuotes(term, '=')
+		have := item
+		if name != "" {
+			f, ok := child(item, unquote(name))
+			if !ok {
+				continue
+			}
+			have = f.value
+		}
+		if target(have).Value != unquote(want) {
+			return 0
+		}
+		score++
+	}
+	return score
+}
+
+func cutOutsideQuotes(s string, sep byte) (before, after string) {
+	for i := 0; i < len(s); i++ {
+		switch s[i] {
+		case sep:
+			return s[:i], s[i+1:]
+		case '"':
+			if quoted, err := strconv.QuotedPrefix(s[i:]); err == nil {
+				i += len(quoted) - 1
+			}
+		}
+	}
+	return s, ""
+}
+
+func unquote(s string) string {
+	if text, err := strconv.Unquote(s); err == nil && s[0] == '"' {
+		return text
+	}
+	return s
+}
