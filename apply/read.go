@@ -1,0 +1,268 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
+)
+
+const (
+	// listFrom is the number of objects from which a list is cheaper than GETs.
+	listFrom = 4
+	// listRatio is how many objects a list may bring for each one that is wanted.
+	listRatio = 10
+	pageSize  = 500
+
+	acceptNames = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadataList,application/json"
+)
+
+// Get returns an object, or nil if there is none. The namespace is ignored for a
+// kind that has none.
+func (c *Client) Get(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+	resource, err := c.Resolve(ctx, gvk)
+	if err != nil {
+		return nil, err
+	}
+	return c.fetch(ctx, resource, namespace, name)
+}
+
+// fetch is Get for a resolved kind.
+func (c *Client) fetch(ctx context.Context, resource Resource, namespace, name string) (*unstructured.Unstructured, error) {
+	ref, err := resource.ref(namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := c.getTree(ctx, kubeapi.Request{Path: resource.path(namespace, name)})
+	if apierrors.IsNotFound(err) {
+		return nil, c.confirmAbsent(ctx, resource, name, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", ref, err)
+	}
+	return &unstructured.Unstructured{Object: tree}, nil
+}
+
+// confirmAbsent checks a 404. One that does not name the object may be about the
+// version, which can stop being served while its objects live on.
+func (c *Client) confirmAbsent(ctx context.Context, resource Resource, name string, notFound error) error {
+	if strings.Contains(notFound.Error(), strconv.Quote(name)+" not found") {
+		return nil
+	}
+	_, err := c.resolve(ctx, resource.GroupVersionKind(), 0)
+	return err
+}
+
+// ref checks that a namespace and name address exactly one object.
+func (r Resource) ref(namespace, name string) (Ref, error) {
+	ref := Ref{Group: r.Group, Kind: r.Kind, Name: name}
+	if r.Namespaced {
+		ref.Namespace = namespace
+	}
+	problem := Cause{Field: "metadata.name"}
+	switch {
+	case name == "":
+		problem.Message = "a name is required"
+	case !isPathSegment(name):
+		problem.Message = `may not be "." or "..", nor contain "/" or "%"`
+	case r.Namespaced && (namespace == "" || !isPathSegment(namespace)):
+		problem = Cause{Field: "metadata.namespace", Message: "a valid namespace is required"}
+	default:
+		return ref, nil
+	}
+	return ref, invalid(ref, problem)
+}
+
+func isPathSegment(name string) bool {
+	return name != "." && name != ".." && !strings.ContainsAny(name, "/%")
+}
+
+func (c *Client) getTree(ctx context.Context, request kubeapi.Request) (map[string]any, error) {
+	request.Method = http.MethodGet
+	response, err := c.api.Do(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	object, err := decodeObject(response.Body)
+	if err != nil {
+		return nil, err
+	}
+	return object.Object, nil
+}
+
+// List returns the objects of a kind that match a label selector. An empty
+// namespace means all namespaces.
+func (c *Client) List(ctx context.Context, gvk schema.GroupVersionKind, namespace, labelSelector string) ([]*unstructured.Unstructured, error) {
+	resource, err := c.Resolve(ctx, gvk)
+	if err != nil {
+		return nil, err
+	}
+	if !isPathSegment(namespace) {
+		return nil, fmt.Errorf("listing %s: %q is not a namespace", resource.Name, namespace)
+	}
+	var all []*unstructured.Unstructured
+	query := pageQuery{namespace: namespace, selector: labelSelector, limit: pageSize}
+	for {
+		items, next, err := c.listPage(ctx, resource, query)
+		if err != nil {
+			return nil, fmt.Errorf("listing %s: %w", resource.Name, err)
+		}
+		all = append(all, items...)
+		if next == "" {
+			return all, nil
+		}
+		query.from = next
+	}
+}
+
+type pageQuery struct {
+	namespace, selector, from, accept string
+	limit                             int
+}
+
+func (c *Client) listPage(ctx context.Context, resource Resource, q pageQuery) (items []*unstructured.Unstructured, next string, err error) {
+	query := url.Values{"limit": {strconv.Itoa(q.limit)}}
+	if q.selector != "" {
+		query.Set("labelSelector", q.selector)
+	}
+	if q.from != "" {
+		query.Set("continue", q.from)
+	}
+	list, err := c.getTree(ctx, kubeapi.Request{Path: resource.path(q.namespace, ""), Query: query, Accept: q.accept})
+	if err != nil {
+		return nil, "", err
+	}
+	apiVersion := resource.GroupVersionKind().GroupVersion().String()
+	for _, item := range mapsAt(list, "items") {
+		item["apiVersion"], item["kind"] = apiVersion, resource.Kind
+		items = append(items, &unstructured.Unstructured{Object: item})
+	}
+	return items, textAt(list, "metadata", "continue"), nil
+}
+
+// ReadOptions tunes Read.
+type ReadOptions struct {
+	// Selector is a label selector that most of the objects are expected to
+	// match. It makes lists shorter; an object that does not match is still found.
+	Selector string
+}
+
+// Read returns the live counterpart of each object, by index: nil if it is
+// absent, or its kind is not served at all. An object whose version is no longer
+// served is read at the preferred one. Many objects of one kind and namespace
+// cost one list, where listing is allowed.
+func (c *Client) Read(ctx context.Context, objects []*unstructured.Unstructured, opts ReadOptions) ([]*unstructured.Unstructured, error) {
+	type key struct {
+		gvk       schema.GroupVersionKind
+		namespace string
+	}
+	var keys []key
+	indexes := map[key][]int{}
+	for i, object := range objects {
+		if object == nil {
+			return nil, fmt.Errorf("apply: object %d is nil", i)
+		}
+		k := key{object.GroupVersionKind(), object.GetNamespace()}
+		if indexes[k] == nil {
+			keys = append(keys, k)
+		}
+		indexes[k] = append(indexes[k], i)
+	}
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	// Asked here, an unreachable cluster is reported once and not for each kind.
+	if _, err := c.catalogSince(ctx, time.Now().Add(-resolveFor)); err != nil {
+		return nil, err
+	}
+	live := make([]*unstructured.Unstructured, len(objects))
+	err := parallel.Each(ctx, len(keys), workers, func(i int) error {
+		k := keys[i]
+		names := make([]string, len(indexes[k]))
+		for j, index := range indexes[k] {
+			names[j] = objects[index].GetName()
+		}
+		found, err := c.readKind(ctx, k.gvk, k.namespace, names, opts.Selector)
+		var unknown *UnknownKindError
+		if errors.As(err, &unknown) {
+			if len(unknown.Served) == 0 {
+				return nil
+			}
+			found, err = c.readKind(ctx, k.gvk.GroupKind().WithVersion(unknown.Served[0]), k.namespace, names, opts.Selector)
+		}
+		for j, object := range found {
+			live[indexes[k][j]] = object
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return live, nil
+}
+
+// readKind reads named objects of one kind and namespace.
+func (c *Client) readKind(ctx context.Context, gvk schema.GroupVersionKind, namespace string, names []string, selector string) ([]*unstructured.Unstructured, error) {
+	resource, err := c.Resolve(ctx, gvk)
+	if err != nil {
+		return nil, err
+	}
+	live := make([]*unstructured.Unstructured, len(names))
+	var open []int
+	for i, name := range names {
+		// An object that cannot be addressed does not exist; Plan says why.
+		if _, err := resource.ref(namespace, name); err == nil {
+			open = append(open, i)
+		}
+	}
+	// settle lists one page, and leaves open what it does not decide. A list
+	// that fails decides nothing: the GETs give the answer, or the error.
+	settle := func(q pageQuery) {
+		if len(open) < listFrom {
+			return
+		}
+		q.namespace, q.limit = namespace, listRatio*len(open)
+		items, next, err := c.listPage(ctx, resource, q)
+		if err != nil {
+			return
+		}
+		byName := make(map[string]*unstructured.Unstructured, len(items))
+		for _, item := range items {
+			byName[item.GetName()] = item
+		}
+		open = slices.DeleteFunc(open, func(i int) bool {
+			item := byName[names[i]]
+			if item != nil && q.accept != acceptNames {
+				live[i] = item
+				return true
+			}
+			return item == nil && next == "" && q.selector == ""
+		})
+	}
+	// Without a selector, a list of Secrets would bring every release record.
+	if selector != "" || resource.Kind != "Secret" {
+		settle(pageQuery{selector: selector})
+	}
+	settle(pageQuery{accept: acceptNames})
+
+	failures := make([]error, len(open))
+	err = parallel.Each(ctx, len(open), workers, func(i int) error {
+		live[open[i]], failures[i] = c.fetch(ctx, resource, namespace, names[open[i]])
+		return nil
+	})
+	// The objects of one kind fail for one reason, so the first stands for all.
+	return live, cmp.Or(append(failures, err)...)
+}

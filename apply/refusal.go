@@ -1,0 +1,278 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Reason classifies a refusal by what would cure it.
+type Reason string
+
+// The reasons for which a write is refused.
+const (
+	// ReasonInvalid: a value is wrong, or of the wrong type.
+	ReasonInvalid Reason = "Invalid"
+	// ReasonUnknownField: the kind's schema does not have a field.
+	ReasonUnknownField Reason = "UnknownField"
+	// ReasonImmutable: a field cannot change while the object exists.
+	ReasonImmutable Reason = "Immutable"
+	// ReasonUnknownKind: the kind is not served, or not at that version.
+	ReasonUnknownKind Reason = "UnknownKind"
+	// ReasonNamespaceMissing: the object's namespace does not exist.
+	ReasonNamespaceMissing Reason = "NamespaceMissing"
+	// ReasonNotFound: something that the object refers to does not exist, such
+	// as a pod's ServiceAccount or a binding's Role.
+	ReasonNotFound Reason = "NotFound"
+	// ReasonTerminating: the object's namespace or CRD is being deleted.
+	ReasonTerminating Reason = "Terminating"
+	// ReasonForbidden: the user may not make this request.
+	ReasonForbidden Reason = "Forbidden"
+	// ReasonEscalation: a role or binding grants rights that the user lacks.
+	ReasonEscalation Reason = "Escalation"
+	// ReasonQuota: a ResourceQuota or LimitRange does not allow the object.
+	ReasonQuota Reason = "Quota"
+	// ReasonPolicy: Pod Security, an admission policy or another of the
+	// server's own admission checks does not allow the object.
+	ReasonPolicy Reason = "Policy"
+	// ReasonWebhook: an admission webhook denied the request.
+	ReasonWebhook Reason = "Webhook"
+	// ReasonWebhookUnreachable: an admission or conversion webhook did not answer.
+	ReasonWebhookUnreachable Reason = "WebhookUnreachable"
+	// ReasonNoDryRun: a webhook with side effects rules out dry runs, so this
+	// says nothing of the write itself.
+	ReasonNoDryRun Reason = "NoDryRun"
+	// ReasonAllocated: a node port or cluster IP is in use.
+	ReasonAllocated Reason = "Allocated"
+	// ReasonExists: someone else has created an object of that name.
+	ReasonExists Reason = "Exists"
+)
+
+// Cause is one fault in a refused object.
+type Cause struct {
+	// Field is the path as the server writes it, such as
+	// spec.containers[0].image. It is empty if the server names none.
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+}
+
+// RefusedError reports that the server will not accept a write. It holds no
+// Secret value, even if the server's answer did.
+type RefusedError struct {
+	Object  Ref     `json:"object"`
+	Reason  Reason  `json:"reason"`
+	Message string  `json:"message"`
+	Causes  []Cause `json:"causes,omitempty"`
+	err     error
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("%s was refused: %s", e.Object, e.Message)
+}
+
+// Unwrap returns the server's status, for apimachinery's IsForbidden and its
+// kin, or an *UnknownKindError.
+func (e *RefusedError) Unwrap() error { return e.err }
+
+func invalid(ref Ref, causes ...Cause) *RefusedError {
+	return &RefusedError{Object: ref, Reason: ReasonInvalid, Message: joinCauses(causes), Causes: causes}
+}
+
+func joinCauses(causes []Cause) string {
+	texts := make([]string, len(causes))
+	for i, cause := range causes {
+		texts[i] = cause.Message
+		if cause.Field != "" {
+			texts[i] = cause.Field + ": " + cause.Message
+		}
+	}
+	return strings.Join(texts, "; ")
+}
+
+func refusedFor(err error, reasons ...Reason) bool {
+	var refused *RefusedError
+	return errors.As(err, &refused) && slices.Contains(reasons, refused.Reason)
+}
+
+// explainFailure turns the failure of a write into a *RefusedError if the server
+// refused it, and in any case removes the given secrets from it.
+func explainFailure(ref Ref, err error, hidden secrets) error {
+	var failure *apierrors.StatusError
+	if !errors.As(err, &failure) {
+		return fmt.Errorf("%s: %w", ref, err)
+	}
+	status := failure.ErrStatus
+	reason, causes := classify(status)
+	message := status.Message
+	if len(causes) > 0 && (reason == ReasonInvalid || reason == ReasonUnknownField || reason == ReasonImmutable || reason == ReasonAllocated) {
+		for i := range causes {
+			causes[i].Message = hidden.scrub(causes[i].Message)
+		}
+		message = joinCauses(causes)
+	} else {
+		message, causes = hidden.scrub(message), nil
+	}
+	clean := &apierrors.StatusError{ErrStatus: metav1.Status{Status: status.Status, Code: status.Code, Reason: status.Reason, Message: message}}
+	if reason == "" {
+		return fmt.Errorf("%s: %w", ref, clean)
+	}
+	return &RefusedError{Object: ref, Reason: reason, Message: message, Causes: causes, err: clean}
+}
+
+// classify returns no reason for a failure that is not the object's or the user's.
+func classify(status metav1.Status) (Reason, []Cause) {
+	says := func(phrases ...string) bool { return containsAny(status.Message, phrases...) }
+	switch {
+	case says("admission webhook") && says("does not support dry run"):
+		return ReasonNoDryRun, nil
+	case says("admission webhook") && says("denied the request"):
+		return ReasonWebhook, nil
+	case says("failed calling webhook", "conversion webhook for"):
+		return ReasonWebhookUnreachable, nil
+	case says("ValidatingAdmissionPolicy '", "policy '") && says("denied request"):
+		return ReasonPolicy, nil
+	}
+	if causes := decodingCauses(status.Message); len(causes) > 0 {
+		if slices.ContainsFunc(causes, func(c Cause) bool { return c.Message != unknownField }) {
+			return ReasonInvalid, causes
+		}
+		return ReasonUnknownField, causes
+	}
+	switch status.Code {
+	case http.StatusUnprocessableEntity:
+		return classifyInvalid(status)
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
+		return ReasonInvalid, nil
+	case http.StatusForbidden, http.StatusMethodNotAllowed:
+		return classifyForbidden(status.Message), nil
+	case http.StatusNotFound:
+		switch {
+		case strings.HasPrefix(status.Message, `namespaces "`):
+			return ReasonNamespaceMissing, nil
+		case says(`" not found`):
+			return ReasonNotFound, nil
+		}
+		return ReasonUnknownKind, nil
+	}
+	switch {
+	case status.Reason == metav1.StatusReasonAlreadyExists:
+		return ReasonExists, nil
+	case says("request is too large", "larger than max"):
+		return ReasonInvalid, nil
+	case says("range is full"):
+		return ReasonAllocated, nil
+	}
+	return "", nil
+}
+
+func classifyForbidden(message string) Reason {
+	says := func(phrases ...string) bool { return containsAny(message, phrases...) }
+	switch {
+	case says("attempting to grant RBAC permissions", "must have cluster-admin privileges"):
+		return ReasonEscalation
+	case says(" cannot ") && says(`User "`):
+		return ReasonForbidden
+	case says("is being terminated", "custom resource definition is terminating"):
+		return ReasonTerminating
+	case says("exceeded quota", "failed quota", "status unknown for quota", "insufficient quota", " usage per ", "limit to request ratio"):
+		return ReasonQuota
+	case says("violates PodSecurity"):
+		return ReasonPolicy
+	case says("not found", "was found", "does not exist"):
+		return ReasonNotFound
+	case says(`User "`):
+		return ReasonForbidden
+	}
+	return ReasonPolicy
+}
+
+func classifyInvalid(status metav1.Status) (Reason, []Cause) {
+	if status.Details == nil {
+		return ReasonInvalid, nil
+	}
+	reason := ReasonInvalid
+	var causes []Cause
+	for _, cause := range status.Details.Causes {
+		// The verdict follows the offending value, which may say anything.
+		verdict := cause.Message
+		if i := strings.LastIndex(verdict, ": "); i >= 0 && cause.Type != metav1.CauseTypeForbidden {
+			verdict = verdict[i:]
+		}
+		switch {
+		case containsAny(verdict, "immutable", "may not change", "may not be changed", "cannot change", "cannot be changed",
+			"can not be changed", "may not add or remove") || strings.Contains(verdict, "updates to ") && strings.Contains(verdict, "forbidden"):
+			reason = ReasonImmutable
+		case strings.Contains(verdict, "already allocated") && reason == ReasonInvalid:
+			reason = ReasonAllocated
+		}
+		message := cause.Message
+		if len(message) > longestEcho && verdict != message {
+			message = "Invalid value" + verdict
+		}
+		field := cause.Field
+		if field == "<nil>" {
+			field = ""
+		}
+		causes = append(causes, Cause{Field: field, Message: message})
+	}
+	return reason, causes
+}
+
+const (
+	unknownField = "unknown field"
+	// longestEcho is the length past which a message is mostly the server's
+	// print-out of a whole structure, such as a Job's pod template.
+	longestEcho = 600
+)
+
+// decodingCauses finds the fields in the server's complaints about an object
+// that it could not decode. These come as prose, with codes from 400 to 500, and
+// may quote the whole object.
+func decodingCauses(message string) []Cause {
+	var causes []Cause
+	if _, rest, ok := strings.Cut(message, "failed to create typed patch object"); ok {
+		_, rest, _ = strings.Cut(rest, "): ")
+		for line := range strings.Lines(strings.TrimPrefix(rest, "errors:\n")) {
+			field, problem, ok := strings.Cut(strings.TrimSpace(line), ": ")
+			if !ok || !strings.HasPrefix(field, ".") {
+				continue
+			}
+			problem, _, _ = strings.Cut(problem, ", got ")
+			if problem == "field not declared in schema" {
+				problem = unknownField
+			}
+			causes = append(causes, Cause{Field: field[1:], Message: problem})
+		}
+		if len(causes) == 0 {
+			causes = []Cause{{Message: rest}}
+		}
+		return causes
+	}
+	if i := strings.LastIndex(message, "strict decoding error: "); i >= 0 {
+		for _, match := range regexp.MustCompile(`(unknown|duplicate) field "([^"]*)"`).FindAllStringSubmatch(message[i:], -1) {
+			causes = append(causes, Cause{Field: match[2], Message: match[1] + " field"})
+		}
+		return causes
+	}
+	if i := strings.LastIndex(message, "json: cannot unmarshal "); i >= 0 {
+		if match := regexp.MustCompile(`^json: cannot unmarshal (\w+).* into Go struct field \w*\.(\S+) of type (\S+)`).FindStringSubmatch(message[i:]); match != nil {
+			return []Cause{{Field: match[2], Message: "expected " + match[3] + ", got " + match[1]}}
+		}
+	}
+	if _, rest, ok := strings.Cut(message, `patch: Invalid value: "`); ok {
+		if i := strings.LastIndex(rest, `}": `); i >= 0 {
+			return []Cause{{Message: rest[i+len(`}": `):]}}
+		}
+	}
+	return nil
+}
+
+func containsAny(text string, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+}

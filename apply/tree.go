@@ -1,0 +1,119 @@
+package apply
+
+import (
+	"errors"
+	"maps"
+	"strconv"
+
+	jsoniter "github.com/json-iterator/go"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// decodeTree decodes a JSON object as apimachinery does, with whole numbers as
+// int64, but in one pass. Its error quotes nothing, as data may hold secrets.
+func decodeTree(data []byte) (map[string]any, error) {
+	iter := jsoniter.ConfigDefault.BorrowIterator(data)
+	defer jsoniter.ConfigDefault.ReturnIterator(iter)
+	tree, ok := decodeValue(iter).(map[string]any)
+	if !ok || iter.Error != nil || iter.WhatIsNext() != jsoniter.InvalidValue || iter.Error == nil {
+		// After the object, only the end of the input may follow, and reaching
+		// it is what sets iter.Error.
+		return nil, errors.New("not a well-formed JSON object")
+	}
+	return tree, nil
+}
+
+func decodeValue(iter *jsoniter.Iterator) any {
+	switch iter.WhatIsNext() {
+	case jsoniter.StringValue:
+		return iter.ReadString()
+	case jsoniter.ObjectValue:
+		fields := map[string]any{}
+		iter.ReadMapCB(func(iter *jsoniter.Iterator, key string) bool {
+			fields[key] = decodeValue(iter)
+			return iter.Error == nil
+		})
+		return fields
+	case jsoniter.ArrayValue:
+		items := []any{}
+		iter.ReadArrayCB(func(iter *jsoniter.Iterator) bool {
+			items = append(items, decodeValue(iter))
+			return iter.Error == nil
+		})
+		return items
+	case jsoniter.NumberValue:
+		text := string(iter.ReadNumber())
+		if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return whole
+		}
+		number, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			iter.ReportError("decode", "bad number")
+		}
+		return number
+	default:
+		return iter.Read()
+	}
+}
+
+// decodeObject decodes a reply of the server.
+func decodeObject(data []byte) (*unstructured.Unstructured, error) {
+	tree, err := decodeTree(data)
+	if err != nil {
+		return nil, errors.New("the server's reply is " + err.Error())
+	}
+	return &unstructured.Unstructured{Object: tree}, nil
+}
+
+// at returns the value under a chain of keys without copying it, or nil.
+func at(tree map[string]any, keys ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(tree, keys...)
+	return value
+}
+
+func textAt(tree map[string]any, keys ...string) string {
+	text, _ := at(tree, keys...).(string)
+	return text
+}
+
+func mapAt(tree map[string]any, keys ...string) map[string]any {
+	fields, _ := at(tree, keys...).(map[string]any)
+	return fields
+}
+
+// mapsAt returns those items of a list that are maps.
+func mapsAt(tree map[string]any, keys ...string) []map[string]any {
+	list, _ := at(tree, keys...).([]any)
+	items := make([]map[string]any, 0, len(list))
+	for _, item := range list {
+		if fields, ok := item.(map[string]any); ok {
+			items = append(items, fields)
+		}
+	}
+	return items
+}
+
+// with returns tree with a value set, copying only the maps on the way to it.
+func with(tree map[string]any, value any, keys ...string) map[string]any {
+	copied := make(map[string]any, len(tree)+1)
+	maps.Copy(copied, tree)
+	if len(keys) > 1 {
+		value = with(mapAt(tree, keys[0]), value, keys[1:]...)
+	}
+	copied[keys[0]] = value
+	return copied
+}
+
+// without returns tree without a field, copying only the maps on the way to it.
+func without(tree map[string]any, keys ...string) map[string]any {
+	if _, found := tree[keys[0]]; !found {
+		return tree
+	}
+	copied := maps.Clone(tree)
+	if len(keys) == 1 {
+		delete(copied, keys[0])
+	} else if inner := mapAt(tree, keys[0]); inner != nil {
+		copied[keys[0]] = without(inner, keys[1:]...)
+	}
+	return copied
+}

@@ -1,0 +1,178 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+)
+
+const (
+	contentJSON  = "application/json"
+	contentApply = "application/apply-patch+yaml"
+	contentMerge = "application/merge-patch+json"
+)
+
+// target is one object as an owner wants it.
+type target struct {
+	ref     Ref
+	kind    servedKind
+	method  Method
+	desired map[string]any // see normalize; shares parts with the caller's object
+	// sources holds the objects whose Secret values the server may echo.
+	sources []*unstructured.Unstructured
+}
+
+// write is one request that changes a target.
+type write struct {
+	content string // contentJSON creates
+	body    map[string]any
+	force   bool
+}
+
+type reply struct {
+	object   *unstructured.Unstructured
+	warnings []string
+	retried  bool
+}
+
+func (c *Client) newTarget(ctx context.Context, desired *unstructured.Unstructured, method Method) (*target, error) {
+	if desired == nil {
+		return nil, errors.New("apply: the desired object is nil")
+	}
+	t := &target{ref: RefOf(desired), method: cmp.Or(method, ServerSide), sources: []*unstructured.Unstructured{desired}}
+	if t.method != ServerSide && t.method != ClientSide && t.method != LastApplied {
+		return nil, fmt.Errorf("apply: %q is not a method", method)
+	}
+	gvk := desired.GroupVersionKind()
+	if gvk.Version == "" || gvk.Kind == "" {
+		return nil, invalid(t.ref, Cause{Field: "apiVersion", Message: "a well-formed apiVersion and a kind are required"})
+	}
+	var err error
+	if t.kind, err = c.resolve(ctx, gvk, resolveFor); err != nil {
+		return nil, err
+	}
+	if t.ref, err = t.kind.ref(t.ref.Namespace, t.ref.Name); err != nil {
+		return nil, err
+	}
+	t.desired = normalize(desired, t.kind)
+	return t, nil
+}
+
+// creation returns the write that creates an object by the target's method.
+func (t *target) creation(body map[string]any) write {
+	if t.method == ServerSide {
+		return write{content: contentApply, body: body}
+	}
+	return write{content: contentJSON, body: body}
+}
+
+// send makes a write, or a dry run of it. Errors and warnings hold no secrets.
+func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (reply, error) {
+	body, err := json.Marshal(w.body)
+	if err != nil {
+		return reply{}, invalid(t.ref, Cause{Message: secretsOf(t.sources...).scrub(err.Error())})
+	}
+	request := kubeapi.Request{
+		Method: http.MethodPatch, Path: t.kind.path(t.ref.Namespace, t.ref.Name), Body: body, ContentType: w.content,
+		Query: url.Values{"fieldManager": {c.manager}, "fieldValidation": {metav1.FieldValidationStrict}},
+	}
+	if w.content == contentJSON {
+		request.Method, request.Path = http.MethodPost, t.kind.path(t.ref.Namespace, "")
+	}
+	if w.force {
+		request.Query.Set("force", "true")
+	}
+	if dryRun {
+		request.Query.Set("dryRun", metav1.DryRunAll)
+	}
+	response, err := c.api.Do(ctx, request)
+	answer := reply{retried: response.Retried}
+	if err != nil {
+		return answer, explainFailure(t.ref, err, secretsOf(t.sources...))
+	}
+	if answer.object, err = decodeObject(response.Body); err != nil {
+		return answer, fmt.Errorf("%s: %w", t.ref, err)
+	}
+	if len(response.Warnings) > 0 {
+		answer.warnings = secretsOf(t.sources...).scrubAll(response.Warnings)
+	}
+	if t.ref.isCRD() && !dryRun {
+		c.discovery.expect(answer.object)
+	}
+	return answer, nil
+}
+
+// Create creates an object without a plan, as a hook needs. A generateName is
+// expanded here, so that a lost reply cannot lead to two objects.
+//
+// If the object exists, ServerSide applies over it; the other methods give a
+// *RefusedError with ReasonExists.
+func (c *Client) Create(ctx context.Context, object *unstructured.Unstructured, method Method) (*unstructured.Unstructured, error) {
+	if object != nil && object.GetName() == "" && object.GetGenerateName() != "" {
+		// As on the server, the name is kept short enough for a label value.
+		const longestPrefix, suffix = 55, 8
+		prefix := object.GetGenerateName()
+		name := prefix[:min(len(prefix), longestPrefix)] + utilrand.String(suffix)
+		object = &unstructured.Unstructured{Object: with(object.Object, name, "metadata", "name")}
+	}
+	t, err := c.newTarget(ctx, object, method)
+	if err != nil {
+		return nil, err
+	}
+	started := time.Now()
+	answer, err := c.send(ctx, t, t.creation(t.desired), false)
+	if answer.retried && apierrors.IsAlreadyExists(err) {
+		if made := c.createdSince(ctx, t, started); made != nil {
+			return made, nil
+		}
+	}
+	if err == nil && answer.object.GetDeletionTimestamp() != nil {
+		return nil, &RefusedError{Object: t.ref, Reason: ReasonExists, Message: "an object of that name is still being deleted"}
+	}
+	return answer.object, err
+}
+
+// createdSince returns the target if it is no older than a try whose reply was
+// lost. Its age is taken by the server's clock, which gives whole seconds.
+func (c *Client) createdSince(ctx context.Context, t *target, started time.Time) *unstructured.Unstructured {
+	response, err := c.api.Do(ctx, kubeapi.Request{Path: t.kind.path(t.ref.Namespace, t.ref.Name)})
+	if err != nil {
+		return nil
+	}
+	object, err := decodeObject(response.Body)
+	if err != nil {
+		return nil
+	}
+	now, err := http.ParseTime(response.Header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	if now.Sub(object.GetCreationTimestamp().Time) > time.Since(started)+time.Second {
+		return nil
+	}
+	return object
+}
+
+// backOff waits a little longer with each attempt, up to half a second.
+func backOff(ctx context.Context, attempt int) error {
+	limit := 4 * time.Millisecond << min(attempt, 7)
+	select {
+	case <-time.After(limit/2 + rand.N(limit/2)):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
