@@ -1,0 +1,93 @@
+package apply
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+const (
+	// Hiding shorter strings, such as "1", would garble every message.
+	minHiddenLength = 4
+	maxMessageRunes = 1500
+	maxLogLineRunes = 300
+)
+
+// HideSecrets returns text without the named strings and the values of any
+// Secret among objects, whether plain, in base64 or a line at a time. Strings
+// shorter than four bytes stay.
+func HideSecrets(text string, named []string, objects []*unstructured.Unstructured) string {
+	return newLogCleaner(named, objects).hide(text)
+}
+
+// logCleaner makes text from the cluster fit to be shown.
+type logCleaner struct {
+	hidden func() secrets
+}
+
+func newLogCleaner(named []string, lists ...[]*unstructured.Unstructured) *logCleaner {
+	return &logCleaner{hidden: sync.OnceValue(func() secrets {
+		all := secretsOf(slices.Concat(lists...)...)
+		for _, value := range named {
+			all.add(value)
+		}
+		// The tail of a log can hold part of a value of several lines.
+		var hidden secrets
+		for _, value := range all {
+			for line := range strings.Lines(value) {
+				if line = strings.TrimSpace(line); len(line) >= minHiddenLength {
+					hidden = append(hidden, line)
+				}
+			}
+		}
+		slices.Sort(hidden)
+		return slices.Compact(hidden)
+	})}
+}
+
+func (c *logCleaner) hide(text string) string {
+	if text == "" {
+		return ""
+	}
+	return c.hidden().scrub(text)
+}
+
+// line returns a message as one bounded line.
+func (c *logCleaner) line(message string) string {
+	return printableLine(strings.Join(strings.Fields(c.hide(message)), " "), maxMessageRunes)
+}
+
+// lines returns the end of a log as bounded lines; never nil.
+func (c *logCleaner) lines(log string) []string {
+	lines := []string{}
+	for line := range strings.Lines(c.hide(log)) {
+		if line = printableLine(strings.TrimRightFunc(line, unicode.IsSpace), maxLogLineRunes); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines[max(0, len(lines)-diagnosisLogLines):]
+}
+
+// printableLine drops colour codes and control characters, and cuts the rest
+// to limit runes.
+func printableLine(line string, limit int) string {
+	var b strings.Builder
+	inCode := false
+	for i, r := range line {
+		switch {
+		case strings.HasPrefix(line[i:], "\x1b["):
+			inCode = true
+		case inCode:
+			inCode = !unicode.IsLetter(r)
+		case limit == 0:
+			return b.String() + "…"
+		case r == '\t' || !unicode.IsControl(r) && !unicode.Is(unicode.Bidi_Control, r):
+			b.WriteRune(r)
+			limit--
+		}
+	}
+	return b.String()
+}
