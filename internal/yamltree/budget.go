@@ -31,6 +31,7 @@ func (b *budget) measure(tree any, depth int) error {
 				return err
 			}
 		}
+		return b.spend(mapCost, depth)
 	case []any:
 		for _, v := range t {
 			if err := b.measureEntry(0, v, depth+1); err != nil {

@@ -15,9 +15,12 @@ const (
 	DefaultTreeBytes  = 256 << 20
 )
 
-// nodeCost is what one map entry or list item counts towards a byte limit,
-// besides its text.
-const nodeCost = 16
+// What a map entry or list item, and a map itself, count towards a byte limit
+// besides their text.
+const (
+	nodeCost = 16
+	mapCost  = 64
+)
 
 // Limits bounds the trees that are decoded, checked and encoded. A zero field
 // means its default.
@@ -95,9 +98,17 @@ func CopyMap(tree map[string]any) map[string]any {
 	return out
 }
 
-// Check returns a *LimitError if a tree is cyclic, too deep or too large.
+// Check returns a *LimitError if a tree, or any other Go value, is cyclic, too
+// deep or too large.
 func (l Limits) Check(tree any) error {
+	_, err := l.Size(tree)
+	return err
+}
+
+// Size is Check that also returns what the tree counts towards TreeBytes.
+func (l Limits) Size(tree any) (int64, error) {
 	l = l.withDefaults()
 	b := budget{depth: l.Depth, left: l.TreeBytes, spent: LimitError{LimitSize, l.TreeBytes}}
-	return b.measure(tree, 0)
+	err := b.measure(tree, 0)
+	return l.TreeBytes - b.left, err
 }

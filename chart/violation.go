@@ -1,0 +1,188 @@
+package chart
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/fairlead-sdk/fairlead/chart/values"
+)
+
+// SchemaError reports values that a chart's values.schema.json refuses. It
+// holds none of the values, since any of them may be a secret.
+type SchemaError struct {
+	Violations []Violation
+}
+
+// Violation is one way in which a value fails a schema.
+type Violation struct {
+	Schema  string   // such as "shop/charts/db/values.schema.json"
+	Path    []string // within the outermost chart's values; a list index is "[0]"
+	Message string
+	// Origins are the places that set the value, the winner first, each
+	// without its Value. There are none for a value that nobody set.
+	Origins []values.Origin
+}
+
+func (e *SchemaError) Error() string {
+	var b strings.Builder
+	b.WriteString("values do not meet the chart's schema")
+	schema := ""
+	for _, v := range e.Violations {
+		if v.Schema != schema {
+			schema = v.Schema
+			b.WriteString("\n" + schema + ":")
+		}
+		b.WriteString("\n  " + v.String())
+	}
+	return b.String()
+}
+
+// String gives the value's path, what is wrong, and where it was set.
+func (v Violation) String() string {
+	text := cmp.Or(formatPath(v.Path), "(top level)") + ": " + v.Message
+	if len(v.Origins) > 0 {
+		text += " (set by " + v.Origins[0].String() + ")"
+	}
+	return strings.Map(printable, text)
+}
+
+// formatPath writes a path as --set takes it.
+func formatPath(path []string) string {
+	var b strings.Builder
+	for i, key := range path {
+		if i > 0 && !strings.HasPrefix(key, "[") {
+			b.WriteByte('.')
+		}
+		b.WriteString(strings.ReplaceAll(key, ".", `\.`))
+	}
+	return b.String()
+}
+
+// finding is a violation relative to the values of one chart.
+type finding struct {
+	keys    []string
+	message string
+}
+
+// explain turns the validator's tree of failures into violations, in order.
+func (r *Resolved) explain(failure *jsonschema.ValidationError) []Violation {
+	var violations []Violation
+	for _, f := range findings(failure, message.NewPrinter(language.English)) {
+		keys := markIndexes(r.final, f.keys)
+		v := Violation{Schema: r.Path() + "/" + schemaFile, Path: append(r.keys(), keys...), Message: f.message}
+		if len(keys) > 0 {
+			v.Origins = r.Origins(keys)
+		}
+		for i := range v.Origins {
+			v.Origins[i].Value = nil
+		}
+		violations = append(violations, v)
+	}
+	return violations
+}
+
+func markIndexes(tree any, keys []string) []string {
+	keys = slices.Clone(keys)
+	for i, key := range keys {
+		list, isList := tree.([]any)
+		if index, err := strconv.Atoi(key); isList && err == nil && index < len(list) {
+			tree, keys[i] = list[index], "["+key+"]"
+		} else {
+			tree = valueAt(tree, []string{key})
+		}
+	}
+	return keys
+}
+
+func findings(e *jsonschema.ValidationError, p *message.Printer) []finding {
+	var found []finding
+	each := func(names []string, text string) {
+		for _, name := range names {
+			found = append(found, finding{append(slices.Clip(e.InstanceLocation), name), text})
+		}
+	}
+	switch k := e.ErrorKind.(type) {
+	case *kind.Required:
+		each(k.Missing, "is required")
+	case *kind.AdditionalProperties:
+		each(k.Properties, "is not a known key")
+	case *kind.PropertyNames:
+		each([]string{k.Property}, "is not an allowed name for a key")
+	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
+		for _, cause := range e.Causes {
+			found = append(found, findings(cause, p)...)
+		}
+	case *kind.AnyOf, *kind.OneOf:
+		found = alternatives(e, p)
+	}
+	if len(found) == 0 {
+		return []finding{{e.InstanceLocation, describeFailure(e.ErrorKind, p)}}
+	}
+	compare := func(a, b finding) int {
+		return cmp.Or(slices.Compare(a.keys, b.keys), cmp.Compare(a.message, b.message))
+	}
+	slices.SortFunc(found, compare)
+	return slices.CompactFunc(found, func(a, b finding) bool { return compare(a, b) == 0 })
+}
+
+// alternatives explains a value that fits none of several schemas. If only one
+// of them is for the value's type, its failures are the ones that matter.
+func alternatives(e *jsonschema.ValidationError, p *message.Printer) []finding {
+	var rightType [][]finding
+	var reasons []string
+	for _, cause := range e.Causes {
+		found := findings(cause, p)
+		if _, wrongType := cause.ErrorKind.(*kind.Type); !wrongType || len(cause.InstanceLocation) > len(e.InstanceLocation) {
+			rightType = append(rightType, found)
+		}
+		below := found[0].keys[min(len(e.InstanceLocation), len(found[0].keys)):]
+		reasons = append(reasons, strings.TrimSpace(formatPath(below)+" "+found[0].message))
+	}
+	switch {
+	case len(reasons) == 0:
+		return nil
+	case len(rightType) == 1:
+		return rightType[0]
+	}
+	return []finding{{e.InstanceLocation, "fits none of the allowed forms: " + strings.Join(reasons, "; or ")}}
+}
+
+// describeFailure words a failure. The validator's own text is used only where
+// it does not quote the value.
+func describeFailure(failure jsonschema.ErrorKind, p *message.Printer) string {
+	switch k := failure.(type) {
+	case *kind.Pattern:
+		return fmt.Sprintf("must match the pattern %q", k.Want)
+	case *kind.Format:
+		return "must be a valid " + k.Want
+	case *kind.ContentEncoding:
+		return "must be encoded as " + k.Want
+	case *kind.ContentMediaType:
+		return "must be " + k.Want
+	case *kind.Minimum:
+		return "must be at least " + decimal(k.Want.Float64())
+	case *kind.Maximum:
+		return "must be at most " + decimal(k.Want.Float64())
+	case *kind.ExclusiveMinimum:
+		return "must be above " + decimal(k.Want.Float64())
+	case *kind.ExclusiveMaximum:
+		return "must be below " + decimal(k.Want.Float64())
+	case *kind.MultipleOf:
+		return "must be a multiple of " + decimal(k.Want.Float64())
+	case *kind.FalseSchema:
+		return "is not allowed"
+	}
+	return failure.LocalizedString(p)
+}
+
+func decimal(f float64, _ bool) string {
+	return strconv.FormatFloat(f, 'f', -1, 64)
+}
