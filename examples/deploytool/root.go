@@ -7,6 +7,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/fairlead-sdk/fairlead/action/settings"
 )
 
 // tool is one run of the program. Commands reach the outside world through it,
@@ -16,7 +18,8 @@ type tool struct {
 	stdout, stderr io.Writer
 	getenv         func(string) string
 
-	namespace string // -n; empty when not given
+	settings  *settings.Settings // the cluster flags and HELM_* variables
+	namespace string             // -n or HELM_NAMESPACE; empty when not given
 	debug     bool
 }
 
@@ -51,7 +54,9 @@ func (t *tool) rootCommand() *cobra.Command {
 	root.SetErr(t.stderr)
 
 	flags := root.PersistentFlags()
-	flags.StringVarP(&t.namespace, "namespace", "n", "", "namespace of the release")
+	t.settings = settings.FromEnv(t.getenv)
+	t.settings.AddFlags(flags)
+	root.PersistentPreRun = func(*cobra.Command, []string) { t.namespace = t.settings.Namespace }
 	flags.BoolVar(&t.debug, "debug", false, "print more detail")
 
 	// Releases.
