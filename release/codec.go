@@ -1,0 +1,169 @@
+package release
+
+import (
+	"bufio"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+// DefaultMaxSize is the default limit on a record's JSON, in bytes.
+const DefaultMaxSize = 128 << 20
+
+// TooLargeError reports a record that is over a size limit.
+type TooLargeError struct {
+	Limit int // in bytes
+}
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("the release record is over the limit of %d bytes", e.Limit)
+}
+
+var errNotARecord = errors.New("not a release record: it has no name or no status")
+
+// Codec turns records into the payload that Helm's stores hold, which is base64
+// of gzip of JSON, and back. The zero value is ready to use.
+type Codec struct {
+	// MaxSize limits a record's JSON, when writing as well as when reading, so
+	// that a small payload cannot unpack to fill memory. 0 means DefaultMaxSize.
+	MaxSize int
+}
+
+// Encode returns the payload of a record, using the zero Codec.
+func Encode(r *Release) ([]byte, error) { return Codec{}.Encode(r) }
+
+// Decode reads a payload, using the zero Codec.
+func Decode(payload []byte) (*Release, error) { return Codec{}.Decode(payload) }
+
+func (c Codec) maxSize() int {
+	if c.MaxSize <= 0 {
+		return DefaultMaxSize
+	}
+	return c.MaxSize
+}
+
+// Encode returns the payload of a record.
+func (c Codec) Encode(r *Release) ([]byte, error) {
+	segments, err := c.segments(r)
+	if err != nil {
+		return nil, err
+	}
+	return base64.StdEncoding.AppendEncode(nil, pack(fast, segments...)), nil
+}
+
+// segments returns the JSON of a record that Decode will accept.
+func (c Codec) segments(r *Release) ([]*segment, error) {
+	if r == nil || r.Name == "" || r.Status == "" {
+		return nil, errNotARecord
+	}
+	if r.Incomplete() {
+		r = r.head(*r.Chart.shared.incomplete)
+	}
+	segments, err := r.segments()
+	size := 0
+	for _, s := range segments {
+		size += len(s.text)
+	}
+	if size > c.maxSize() {
+		return nil, &TooLargeError{Limit: c.maxSize()}
+	}
+	return segments, err
+}
+
+// Decode reads a payload. Of the chart it decodes only the metadata.
+func (c Codec) Decode(payload []byte) (*Release, error) {
+	data, err := base64.StdEncoding.AppendDecode(nil, payload)
+	if err != nil {
+		return nil, err
+	}
+	if isGzip(data) {
+		if data, err = gunzip(data, c.maxSize()); err != nil {
+			return nil, err
+		}
+	} else if len(data) > c.maxSize() {
+		return nil, &TooLargeError{Limit: c.maxSize()}
+	}
+	r, err := parse(data)
+	if err != nil {
+		return nil, err
+	}
+	if r.Name == "" || r.Status == "" {
+		return nil, errNotARecord
+	}
+	return r, nil
+}
+
+// Summarize reads a payload only until it has the status, description, time and
+// chart metadata, which come first; damage further on goes unnoticed. The
+// result's Key, Revision and Labels are left for the store to fill in.
+func (c Codec) Summarize(payload io.Reader) (Summary, error) {
+	buffered := bufio.NewReader(base64.NewDecoder(base64.StdEncoding, payload))
+	var text io.Reader = buffered
+	if magic, _ := buffered.Peek(3); isGzip(magic) { // a read error comes up again below
+		unzipped, err := gzip.NewReader(buffered)
+		if err != nil {
+			return Summary{}, fmt.Errorf("gzip: %w", err)
+		}
+		text = unzipped
+	}
+	limited := &io.LimitedReader{R: text, N: int64(c.maxSize())}
+	d := json.NewDecoder(limited)
+
+	var r Release
+	var info json.RawMessage
+	var hasMetadata bool
+	done := func() bool { return info != nil && hasMetadata }
+	skip := func() error { return d.Decode(new(json.RawMessage)) }
+	err := eachKey(d, done, func(key json.Token) error {
+		switch key {
+		case "info":
+			return d.Decode(&info)
+		case "chart":
+			return eachKey(d, done, func(key json.Token) error {
+				if key != "metadata" {
+					return skip()
+				}
+				hasMetadata = true
+				return d.Decode(&r.Chart.Metadata)
+			})
+		}
+		return skip()
+	})
+	if err == nil {
+		_, err = readObject(raw(info).orNull(), r.infoFields())
+	}
+	switch {
+	case err != nil && limited.N == 0:
+		return Summary{}, &TooLargeError{Limit: c.maxSize()}
+	case err != nil:
+		return Summary{}, err
+	case r.Status == "":
+		return Summary{}, errNotARecord
+	}
+	return r.Summary(), nil
+}
+
+// eachKey calls read, which must consume a value, for the keys of the decoder's
+// next object until done.
+func eachKey(d *json.Decoder, done func() bool, read func(key json.Token) error) error {
+	switch open, err := d.Token(); {
+	case err != nil || open == nil:
+		return err
+	case open != json.Delim('{'):
+		return errNotARecord
+	}
+	for !done() {
+		key, err := d.Token()
+		if err != nil || key == json.Delim('}') {
+			return err
+		}
+		if err := read(key); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,176 @@
+package release
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+func (r *Release) infoFields() []field {
+	return []field{
+		{"first_deployed", (*timestamp)(&r.FirstDeployed)},
+		{"last_deployed", (*timestamp)(&r.LastDeployed)},
+		{"deleted", (*timestamp)(&r.Deleted)},
+		{"description", &r.Description},
+		{"status", &r.Status},
+		{"notes", &r.Notes},
+		{"rollback_revision", &r.RollbackRevision},
+	}
+}
+
+// ownFields are the members of the "fairlead" object, which Helm drops.
+func (r *Release) ownFields(integers *[]string) []field {
+	in := &r.Inputs
+	return []field{{"source", &in.Source}, {"digest", &in.Digest}, {"apis", &in.APIs},
+		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"integers", integers}}
+}
+
+// tailFields are the members that follow the manifest.
+func (r *Release) tailFields(config, own *raw) []field {
+	return []field{{"config", config}, {"hooks", &r.Hooks}, {"version", &r.Revision},
+		{"namespace", &r.Namespace}, {"apply_method", &r.Method}, {"fairlead", own}}
+}
+
+// MarshalJSON returns the record as Helm's JSON.
+func (r Release) MarshalJSON() ([]byte, error) {
+	segments, err := r.segments()
+	var out []byte
+	for _, s := range segments {
+		out = append(out, s.text...)
+	}
+	return out, err
+}
+
+// segments returns the record's JSON in pieces. The two large ones, the chart's
+// content and the manifest, are the same from one call to the next. What a
+// Summary needs comes first, so that a listing can stop reading there.
+func (r *Release) segments() ([]*segment, error) {
+	name, err1 := json.Marshal(r.Name)
+	info, err2 := writeObject(r.infoFields(), r.unknownInfo)
+	metadata, err3 := r.Chart.metadataJSON()
+	content, err4 := r.Chart.segment()
+	config, integers, err5 := encodeValues(r.Values)
+	own, err6 := writeObject(r.ownFields(&integers), r.unknownOwn)
+	if string(own) == "{}" {
+		own = nil
+	}
+	tail, err7 := writeMembers(r.tailFields(&config, &own), r.unknown)
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7); err != nil {
+		return nil, fmt.Errorf("encoding release %s: %w", r.Key, err)
+	}
+	return []*segment{
+		{text: fmt.Appendf(nil, `{"name":%s,"info":%s,"chart":{"metadata":%s`, name, info, metadata)},
+		content,
+		{text: []byte(`},"manifest":`)},
+		r.manifestSegment(),
+		{text: []byte(tail + "}")},
+	}, nil
+}
+
+// UnmarshalJSON reads Helm's JSON.
+func (r *Release) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	parsed, err := parse(bytes.Clone(data))
+	if err == nil {
+		*r = *parsed
+	}
+	return err
+}
+
+// parse reads a record's JSON, and keeps slices of data.
+func parse(data []byte) (*Release, error) {
+	var (
+		r                                  Release
+		info, chart, manifest, config, own raw
+		integers                           []string
+		err                                error
+	)
+	fields := append(r.tailFields(&config, &own),
+		field{"name", &r.Name}, field{"info", &info}, field{"chart", &chart}, field{"manifest", &manifest})
+	if r.unknown, err = readObject(data, fields); err != nil {
+		return nil, err
+	}
+	if r.unknownInfo, err = readObject(info.orNull(), r.infoFields()); err != nil {
+		return nil, fmt.Errorf("info: %w", err)
+	}
+	if r.unknownOwn, err = readObject(own.orNull(), r.ownFields(&integers)); err != nil {
+		return nil, fmt.Errorf("fairlead: %w", err)
+	}
+	if r.Chart, err = parseChart(chart.orNull()); err != nil {
+		return nil, fmt.Errorf("chart: %w", err)
+	}
+	if r.Values, err = decodeValues(config, integers); err != nil {
+		return nil, fmt.Errorf("config: %w", err)
+	}
+	if err := r.setManifest(&segment{text: manifest.orNull()}); err != nil {
+		return nil, err
+	}
+	return &r, nil
+}
+
+// encodedManifest remembers the JSON of a manifest.
+type encodedManifest struct {
+	manifest string
+	json     *segment
+}
+
+func (r *Release) setManifest(s *segment) error {
+	r.Manifest = ""
+	if err := json.Unmarshal(s.text, &r.Manifest); err != nil {
+		return fmt.Errorf("manifest: %w", err)
+	}
+	r.Chart.shared.manifest.Store(&encodedManifest{r.Manifest, s})
+	return nil
+}
+
+func (r *Release) manifestSegment() *segment {
+	shared := r.Chart.shared
+	if shared != nil {
+		if m := shared.manifest.Load(); m != nil && m.manifest == r.Manifest {
+			return m.json
+		}
+	}
+	text, _ := json.Marshal(r.Manifest) // every string has a JSON form
+	s := &segment{text: text}
+	if shared != nil {
+		shared.manifest.Store(&encodedManifest{r.Manifest, s})
+	}
+	return s
+}
+
+func (h *Hook) fields(run *raw) []field {
+	return []field{{"name", &h.Name}, {"kind", &h.Kind}, {"path", &h.Path}, {"manifest", &h.Manifest},
+		{"events", &h.Events}, {"last_run", run}, {"weight", &h.Weight},
+		{"delete_policies", &h.DeletePolicies}, {"output_log_policies", &h.LogPolicies}}
+}
+
+func (h *HookRun) fields() []field {
+	return []field{{"started_at", (*timestamp)(&h.StartedAt)}, {"completed_at", (*timestamp)(&h.CompletedAt)}, {"phase", &h.Phase}}
+}
+
+// MarshalJSON returns the hook as Helm's JSON.
+func (h Hook) MarshalJSON() ([]byte, error) {
+	unknown := h.unknownRun
+	if h.LastRun.Phase == "" {
+		unknown += `,"phase":""`
+	}
+	run, err := writeObject(h.LastRun.fields(), unknown)
+	if err != nil {
+		return nil, err
+	}
+	return writeObject(h.fields(&run), h.unknown)
+}
+
+// UnmarshalJSON reads Helm's JSON.
+func (h *Hook) UnmarshalJSON(data []byte) (err error) {
+	var run raw
+	*h = Hook{}
+	if h.unknown, err = readObject(data, h.fields(&run)); err != nil {
+		return err
+	}
+	h.unknownRun, err = readObject(run.orNull(), h.LastRun.fields())
+	return err
+}

@@ -1,0 +1,170 @@
+// Package release defines the record of one revision of a release, and its
+// encoding. The encoding is Helm's, so Helm 3 and 4 read what is written here
+// and the reverse. JSON fields that this package does not know are kept.
+package release
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fairlead-sdk/fairlead/chart"
+)
+
+// Key identifies a release.
+type Key struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// String returns "namespace/name".
+func (k Key) String() string { return k.Namespace + "/" + k.Name }
+
+const dnsLabel = `[a-z0-9]([-a-z0-9]*[a-z0-9])?`
+
+var (
+	namespacePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + dnsLabel + `$`) })
+	namePattern      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`) })
+)
+
+// Validate returns a *KeyError unless Helm and Kubernetes accept the key.
+func (k Key) Validate() error {
+	switch {
+	case len(k.Name) > 53 || !namePattern().MatchString(k.Name):
+		return &KeyError{Key: k, Reason: fmt.Sprintf(
+			"release name %q must be 1 to 53 lower-case letters, digits, '-' or '.', with a letter or digit at each end and beside each dot", k.Name)}
+	case len(k.Namespace) > 63 || !namespacePattern().MatchString(k.Namespace):
+		return &KeyError{Key: k, Reason: fmt.Sprintf(
+			"namespace %q must be 1 to 63 lower-case letters, digits or '-', with a letter or digit at each end", k.Namespace)}
+	}
+	return nil
+}
+
+// KeyError reports a release name or namespace that cannot be used.
+type KeyError struct {
+	Key    Key
+	Reason string
+}
+
+func (e *KeyError) Error() string { return e.Reason }
+
+// Status is the state of a revision.
+type Status string
+
+// The statuses that Helm defines.
+const (
+	Unknown         Status = "unknown"
+	Deployed        Status = "deployed"
+	Superseded      Status = "superseded"
+	Failed          Status = "failed"
+	Uninstalling    Status = "uninstalling"
+	Uninstalled     Status = "uninstalled"
+	PendingInstall  Status = "pending-install"
+	PendingUpgrade  Status = "pending-upgrade"
+	PendingRollback Status = "pending-rollback"
+)
+
+// IsPending reports whether an install, upgrade or rollback has begun and not
+// recorded its outcome.
+func (s Status) IsPending() bool {
+	return s == PendingInstall || s == PendingUpgrade || s == PendingRollback
+}
+
+// Release is the record of one revision. It marshals to Helm's JSON, which
+// holds everything but Labels. A copy of the struct keeps unknown JSON fields.
+type Release struct {
+	Key
+	Revision    int
+	Status      Status
+	Description string
+	Notes       string // the rendered NOTES.txt
+
+	FirstDeployed time.Time
+	LastDeployed  time.Time
+	Deleted       time.Time
+
+	// RollbackRevision is the revision that a rollback went back to, or 0.
+	RollbackRevision int
+
+	Chart Chart
+	// Values are the user's values, without the chart's defaults. Numbers come
+	// back from a store as they went in, float64 or int64; in a record that
+	// Helm wrote last, they are float64 up to 2^53.
+	Values map[string]any
+	// Manifest holds the rendered objects, without hooks and crds/.
+	Manifest string
+	Hooks    []Hook
+
+	// Method is "ssa" for server-side apply, and "csa" or "" for client-side.
+	Method string
+	// Labels are the user's labels. Stores keep them beside the record.
+	Labels map[string]string
+	Inputs Inputs
+
+	unknown, unknownInfo, unknownOwn members
+}
+
+// Inputs says what a revision was rendered from, so that an equal request need
+// not be rendered again. Helm drops it when it rewrites a record.
+type Inputs struct {
+	Source  string   // digest of the chart or other source
+	Digest  string   // digest of all inputs
+	APIs    []string // the API versions that templates asked about
+	Lookups []Lookup // the objects that templates looked up
+	CRDs    []string // names of the CRDs in crds/
+}
+
+// Lookup holds the arguments of one call of the template function lookup.
+type Lookup struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name,omitempty"`
+}
+
+// Hook is an object that is created at some events in a release's life, and is
+// not part of its manifest. It marshals to Helm's JSON.
+type Hook struct {
+	Name, Kind     string
+	Path           string // the template
+	Manifest       string
+	Events         []string // such as "pre-install" and "test"
+	Weight         int
+	DeletePolicies []string
+	LogPolicies    []string
+	LastRun        HookRun
+
+	unknown, unknownRun members
+}
+
+// HookRun is the last run of a hook; it is zero if there was none.
+type HookRun struct {
+	StartedAt   time.Time
+	CompletedAt time.Time
+	Phase       string // "Running", "Succeeded", "Failed" or "Unknown"
+}
+
+// Summary is what a listing shows of a revision.
+type Summary struct {
+	Key
+	Revision     int               `json:"revision"`
+	Status       Status            `json:"status"`
+	Description  string            `json:"description,omitempty"`
+	LastDeployed time.Time         `json:"lastDeployed,omitzero"`
+	Chart        chart.Metadata    `json:"chart"`
+	Labels       map[string]string `json:"labels,omitempty"`
+}
+
+// Summary returns what a listing shows of r.
+func (r *Release) Summary() Summary {
+	return Summary{Key: r.Key, Revision: r.Revision, Status: r.Status, Description: r.Description,
+		LastDeployed: r.LastDeployed, Chart: r.Chart.Metadata, Labels: r.Labels}
+}
+
+// IsSystemLabel reports whether stores set the label themselves, so that it
+// cannot be among a release's Labels.
+func IsSystemLabel(name string) bool {
+	return slices.Contains([]string{"name", "owner", "status", "version", "createdAt", "modifiedAt"}, name)
+}

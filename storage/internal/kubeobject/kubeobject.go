@@ -1,0 +1,218 @@
+// Package kubeobject reads and writes the Secrets and ConfigMaps that stores
+// keep, each of which holds at most one value.
+package kubeobject
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/fairlead-sdk/fairlead/internal/jsonscan"
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/storage"
+)
+
+// Client works on one of the two kinds.
+type Client struct {
+	API        *kubeapi.Client
+	ConfigMaps bool
+}
+
+// These ask the server to leave the data out of its reply.
+const (
+	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+)
+
+// Metadata is what stores use of an object's metadata.
+type Metadata struct {
+	Name              string            `json:"name"`
+	Namespace         string            `json:"namespace"`
+	UID               string            `json:"uid,omitempty"`
+	ResourceVersion   string            `json:"resourceVersion,omitempty"`
+	CreationTimestamp time.Time         `json:"creationTimestamp,omitzero"`
+	Labels            map[string]string `json:"labels,omitempty"`
+	Annotations       map[string]string `json:"annotations,omitempty"`
+}
+
+// A Field is the key of an object's value.
+type Field string
+
+// The fields that stores use.
+const (
+	Record Field = "release" // base64 text
+	Part   Field = "part"    // any bytes
+)
+
+// location returns the member that holds f, and whether its JSON is base64.
+func (o Client) location(f Field) (member string, encoded bool) {
+	if o.ConfigMaps && f == Part {
+		return "binaryData", true
+	}
+	return "data", !o.ConfigMaps
+}
+
+// Object is something to write.
+type Object struct {
+	Metadata
+	SecretType string
+	Field      Field
+	Data       []byte
+	Urgent     bool // skips the queue of requests
+}
+
+func (o Client) path(namespace, name string) string {
+	if o.ConfigMaps {
+		return kubeapi.Path("", "v1", "configmaps", namespace, name)
+	}
+	return kubeapi.Path("", "v1", "secrets", namespace, name)
+}
+
+func (o Client) body(obj Object) []byte {
+	meta, _ := json.Marshal(obj.Metadata) // holds only strings
+	body := make([]byte, 0, len(meta)+base64.StdEncoding.EncodedLen(len(obj.Data))+256)
+	if o.ConfigMaps {
+		body = fmt.Appendf(body, `{"apiVersion":"v1","kind":"ConfigMap","metadata":%s`, meta)
+	} else {
+		body = fmt.Appendf(body, `{"apiVersion":"v1","kind":"Secret","metadata":%s,"type":%q`, meta, obj.SecretType)
+	}
+	if obj.Field != "" {
+		member, encoded := o.location(obj.Field)
+		body = fmt.Appendf(body, `,%q:{%q:"`, member, obj.Field)
+		if encoded {
+			body = base64.StdEncoding.AppendEncode(body, obj.Data)
+		} else {
+			body = append(body, obj.Data...)
+		}
+		body = append(body, `"}`...)
+	}
+	return append(body, '}')
+}
+
+func readMetadata(reply kubeapi.Response, err error) (Metadata, error) {
+	if err != nil {
+		return Metadata{}, err
+	}
+	var m Metadata
+	text, err := jsonscan.Find(reply.Body, "metadata")
+	if err == nil {
+		err = json.Unmarshal(text, &m)
+	}
+	if err != nil {
+		return m, fmt.Errorf("the server's reply: %w", err)
+	}
+	return m, nil
+}
+
+// Create also reports whether an earlier try may have taken effect.
+func (o Client) Create(ctx context.Context, obj Object) (Metadata, bool, error) {
+	reply, err := o.API.Do(ctx, kubeapi.Request{Method: http.MethodPost, Path: o.path(obj.Namespace, ""),
+		Body: o.body(obj), Accept: acceptMetadata, Urgent: obj.Urgent})
+	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, "NamespaceTerminating") {
+		err = fmt.Errorf("%w: %w", storage.ErrNoNamespace, err)
+	}
+	m, err := readMetadata(reply, err)
+	return m, reply.Retried, err
+}
+
+// Update is unconditional unless obj has a resourceVersion.
+func (o Client) Update(ctx context.Context, obj Object) (Metadata, error) {
+	return readMetadata(o.API.Do(ctx, kubeapi.Request{Method: http.MethodPut, Path: o.path(obj.Namespace, obj.Name),
+		Body: o.body(obj), Accept: acceptMetadata, Urgent: obj.Urgent}))
+}
+
+// Delete removes the object if it has m's UID and resourceVersion, where those
+// are set. That it is gone or has others is no error.
+func (o Client) Delete(ctx context.Context, m Metadata, urgent bool) error {
+	preconditions := map[string]string{}
+	if m.UID != "" {
+		preconditions["uid"] = m.UID
+	}
+	if m.ResourceVersion != "" {
+		preconditions["resourceVersion"] = m.ResourceVersion
+	}
+	text, _ := json.Marshal(preconditions) // holds only strings
+	_, err := o.API.Do(ctx, kubeapi.Request{Method: http.MethodDelete, Path: o.path(m.Namespace, m.Name), Urgent: urgent,
+		Body: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"DeleteOptions","preconditions":%s}`, text)})
+	if apierrors.IsNotFound(err) || len(preconditions) > 0 && apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// List returns metadata only, and the server's time.
+func (o Client) List(ctx context.Context, namespace, selector string) ([]Metadata, time.Time, error) {
+	reply, err := o.API.Do(ctx, kubeapi.Request{Path: o.path(namespace, ""),
+		Query: url.Values{"labelSelector": {selector}}, Accept: acceptMetadataList})
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	var list struct{ Items []struct{ Metadata Metadata } }
+	if err := json.Unmarshal(reply.Body, &list); err != nil {
+		return nil, time.Time{}, fmt.Errorf("the server's reply: %w", err)
+	}
+	items := make([]Metadata, len(list.Items))
+	for i, item := range list.Items {
+		items[i] = item.Metadata
+	}
+	now, err := http.ParseTime(reply.Header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return items, now, nil
+}
+
+// Stored is an object as read, with its value still encoded.
+type Stored struct {
+	Metadata
+	from Client
+	json []byte
+}
+
+// Get reads an object.
+func (o Client) Get(ctx context.Context, namespace, name string, urgent bool) (Stored, error) {
+	reply, err := o.API.Do(ctx, kubeapi.Request{Path: o.path(namespace, name), Urgent: urgent})
+	m, err := readMetadata(reply, err)
+	return Stored{Metadata: m, from: o, json: reply.Body}, err
+}
+
+// text returns the content of the value's JSON string, and whether it is base64.
+func (s Stored) text(f Field) ([]byte, bool, error) {
+	member, encoded := s.from.location(f)
+	value, err := jsonscan.Find(s.json, member, string(f))
+	if err != nil || len(value) < 2 {
+		return nil, false, fmt.Errorf("object %s has no key %q", s.Name, f)
+	}
+	if bytes.IndexByte(value, '\\') < 0 {
+		return value[1 : len(value)-1], encoded, nil
+	}
+	var unquoted string
+	err = json.Unmarshal(value, &unquoted)
+	return []byte(unquoted), encoded, err
+}
+
+// Bytes returns the value of a field.
+func (s Stored) Bytes(f Field) ([]byte, error) {
+	text, encoded, err := s.text(f)
+	if err != nil || !encoded {
+		return text, err
+	}
+	return base64.StdEncoding.AppendDecode(nil, text)
+}
+
+// Open is like Bytes, but decodes only as much as is read.
+func (s Stored) Open(f Field) (io.Reader, error) {
+	text, encoded, err := s.text(f)
+	if encoded {
+		return base64.NewDecoder(base64.StdEncoding, bytes.NewReader(text)), err
+	}
+	return bytes.NewReader(text), err
+}

@@ -1,0 +1,105 @@
+// Package kube stores releases in Secrets or ConfigMaps in the release's
+// namespace, just as Helm does, so that either tool can act next.
+//
+// It needs the rights that Helm's store needs: get, list, create, update and
+// delete on that kind. The lock, and the parts of a record over 1 MiB, are more
+// objects of the same kind, labelled owner=fairlead.
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"maps"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/internal/lease"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/storage"
+	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
+)
+
+// Options configure a Store. The zero value gives Helm's default, Secrets.
+type Options struct {
+	// ConfigMaps selects ConfigMaps, like HELM_DRIVER=configmap. Records hold
+	// the values of a release's Secrets, so mind who may read them.
+	ConfigMaps bool
+	// HTTPClient replaces the one built from the config, and must authenticate.
+	HTTPClient *http.Client
+	// Lock tunes the lock on a release.
+	Lock storage.LockTimings
+	// MaxRecordSize limits a record's JSON, in bytes. 0 means
+	// [release.DefaultMaxSize].
+	MaxRecordSize int
+	// Logger hears of retries, and of clean-up that failed.
+	Logger *slog.Logger
+}
+
+// Store is a [storage.Store] in a cluster.
+type Store struct {
+	objects kubeobject.Client
+	codec   release.Codec
+	locker  *lease.Locker
+	log     *slog.Logger
+
+	// partsMu keeps a sweep from seeing a large record half written. Releases
+	// are spread over the mutexes by hash.
+	partsMu [64]sync.Mutex
+	seed    maphash.Seed
+}
+
+var _ storage.Store = (*Store)(nil)
+
+// New returns a store without contacting the cluster.
+func New(cfg *rest.Config, opts Options) (*Store, error) {
+	api, err := kubeapi.New(cfg, kubeapi.Options{HTTPClient: opts.HTTPClient, Logger: opts.Logger})
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		objects: kubeobject.Client{API: api, ConfigMaps: opts.ConfigMaps},
+		codec:   release.Codec{MaxSize: opts.MaxRecordSize},
+		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		seed:    maphash.MakeSeed(),
+	}
+	if s.locker, err = lease.New(locks{s.objects}, opts.Lock); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+const (
+	// objectLimit is a little under the server's 1 MiB: a record grows when Helm
+	// rewrites it, and must still fit.
+	objectLimit = 1<<20 - 16<<10
+	// transfers bounds how many large objects one call has in memory.
+	transfers = 8
+)
+
+func recordName(name string, revision int) string {
+	return "sh.helm.release.v1." + name + ".v" + strconv.Itoa(revision)
+}
+
+func recordSelector(key release.Key) string { return "owner=helm,name=" + key.Name }
+
+func failure(doing string, key release.Key, revision int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s release %s revision %d: %w", doing, key, revision, err)
+}
+
+func userLabels(all map[string]string) map[string]string {
+	labels := maps.Clone(all)
+	maps.DeleteFunc(labels, func(name, _ string) bool { return release.IsSystemLabel(name) })
+	if len(labels) == 0 {
+		return nil
+	}
+	return labels
+}

@@ -1,0 +1,219 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/fairlead-sdk/fairlead/release"
+)
+
+// Memory is a Store that lives and dies with the process. It holds records
+// encoded, so they come back just as from the other stores.
+type Memory struct {
+	mu       sync.Mutex
+	releases map[release.Key]map[int]memoryRecord
+	locks    map[release.Key]*memoryLock
+	writes   int
+}
+
+type memoryRecord struct {
+	entry   Entry
+	created time.Time
+	payload []byte
+}
+
+type memoryLock struct {
+	holder string
+	freed  chan struct{}
+}
+
+var _ Store = (*Memory)(nil)
+
+// NewMemory returns an empty store.
+func NewMemory() *Memory { return &Memory{} }
+
+func (r memoryRecord) snapshot() Entry {
+	e := r.entry
+	e.Labels, e.Age = maps.Clone(e.Labels), time.Since(r.created)
+	return e
+}
+
+func checkRequest(ctx context.Context, key release.Key) error {
+	if err := key.Validate(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// History implements Store.
+func (m *Memory) History(ctx context.Context, key release.Key) ([]Entry, error) {
+	if err := checkRequest(ctx, key); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var entries []Entry
+	for _, revision := range slices.Sorted(maps.Keys(m.releases[key])) {
+		entries = append(entries, m.releases[key][revision].snapshot())
+	}
+	return entries, nil
+}
+
+// Get implements Store.
+func (m *Memory) Get(ctx context.Context, key release.Key, revision int) (*release.Release, error) {
+	if err := checkRequest(ctx, key); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	record, ok := m.releases[key][revision]
+	m.mu.Unlock()
+	if !ok {
+		return nil, revisionError(key, revision, ErrNotFound)
+	}
+	r, err := release.Decode(record.payload)
+	if err != nil {
+		return nil, &CorruptError{Key: key, Revision: revision, Err: err}
+	}
+	r.Labels = record.snapshot().Labels
+	return r, nil
+}
+
+// List implements Store.
+func (m *Memory) List(ctx context.Context, q Query) ([]release.Summary, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	payloads := map[string][]byte{}
+	m.mu.Lock()
+	for _, revisions := range m.releases {
+		for _, record := range revisions {
+			entries = append(entries, record.snapshot())
+			payloads[record.entry.Version] = record.payload
+		}
+	}
+	m.mu.Unlock()
+
+	entries, err := q.Select(entries)
+	if err != nil {
+		return nil, err
+	}
+	var summaries []release.Summary
+	for _, e := range entries {
+		s, err := release.Codec{}.Summarize(bytes.NewReader(payloads[e.Version]))
+		if err != nil {
+			return nil, &CorruptError{Key: e.Key, Revision: e.Revision, Err: err}
+		}
+		summaries = append(summaries, e.Describe(s))
+	}
+	return summaries, nil
+}
+
+// Create implements Store.
+func (m *Memory) Create(ctx context.Context, r *release.Release) error { return m.write(ctx, r, false) }
+
+// Update implements Store.
+func (m *Memory) Update(ctx context.Context, r *release.Release) error { return m.write(ctx, r, true) }
+
+func (m *Memory) write(ctx context.Context, r *release.Release, update bool) error {
+	if err := Validate(r); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if r.Incomplete() {
+		return revisionError(r.Key, r.Revision, release.ErrIncomplete)
+	}
+	payload, err := release.Encode(r)
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	record, exists := m.releases[r.Key][r.Revision]
+	switch {
+	case update && !exists:
+		return revisionError(r.Key, r.Revision, ErrNotFound)
+	case !update && exists:
+		return revisionError(r.Key, r.Revision, ErrExists)
+	case !update:
+		record.created = time.Now()
+	}
+	m.writes++
+	record.payload = payload
+	record.entry = Entry{Key: r.Key, Revision: r.Revision, Status: r.Status, Version: strconv.Itoa(m.writes)}
+	if len(r.Labels) > 0 {
+		record.entry.Labels = maps.Clone(r.Labels)
+	}
+	if m.releases == nil {
+		m.releases = map[release.Key]map[int]memoryRecord{}
+	}
+	if m.releases[r.Key] == nil {
+		m.releases[r.Key] = map[int]memoryRecord{}
+	}
+	m.releases[r.Key][r.Revision] = record
+	return nil
+}
+
+// Delete implements Store.
+func (m *Memory) Delete(ctx context.Context, key release.Key, revision int) error {
+	if err := checkRequest(ctx, key); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if delete(m.releases[key], revision); len(m.releases[key]) == 0 {
+		delete(m.releases, key)
+	}
+	return nil
+}
+
+// Lock implements Store. The lock is never lost.
+func (m *Memory) Lock(ctx context.Context, key release.Key, holder string) (context.Context, func(context.Context) error, error) {
+	if err := checkRequest(ctx, key); err != nil {
+		return nil, nil, err
+	}
+	mine := &memoryLock{holder: holder, freed: make(chan struct{})}
+	for current := m.claim(key, mine); current != mine; current = m.claim(key, mine) {
+		select {
+		case <-current.freed:
+		case <-ctx.Done():
+			return nil, nil, &BusyError{Key: key, Holder: current.holder, Err: ctx.Err()}
+		}
+	}
+	held, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	return held, func(context.Context) error {
+		cancel()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.locks[key] == mine {
+			delete(m.locks, key)
+			close(mine.freed)
+		}
+		return nil
+	}, nil
+}
+
+// claim returns the release's lock, which is mine if it had none.
+func (m *Memory) claim(key release.Key, mine *memoryLock) *memoryLock {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.locks == nil {
+		m.locks = map[release.Key]*memoryLock{}
+	}
+	if m.locks[key] == nil {
+		m.locks[key] = mine
+	}
+	return m.locks[key]
+}
+
+func revisionError(key release.Key, revision int, err error) error {
+	return fmt.Errorf("release %s revision %d: %w", key, revision, err)
+}

@@ -1,0 +1,121 @@
+// Package postgres stores releases in PostgreSQL, in the tables of Helm's SQL
+// driver (HELM_DRIVER=sql), so that either tool can act next.
+//
+// The lock on a release is one more row, which Helm does not see. It depends on
+// no session state, and expires when its holder dies.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/fairlead-sdk/fairlead/internal/lease"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/storage"
+)
+
+// Options configure a Store.
+type Options struct {
+	// Lock tunes the lock on a release.
+	Lock storage.LockTimings
+	// MaxRecordSize limits a record's JSON, in bytes. 0 means
+	// [release.DefaultMaxSize].
+	MaxRecordSize int
+}
+
+// Store is a [storage.Store] in a PostgreSQL database.
+type Store struct {
+	records *pgxpool.Pool
+	locks   *pgxpool.Pool // apart, so that a heartbeat never queues behind a large record
+	codec   release.Codec
+	locker  *lease.Locker
+}
+
+var _ storage.Store = (*Store)(nil)
+
+// ErrConnString reports a connection string that pgx does not accept. The
+// parser's own message is withheld, as it may quote the password.
+var ErrConnString = errors.New("the PostgreSQL connection string is not valid, or names a file that cannot be read")
+
+// Open connects to a database, and creates Helm's tables if they are missing.
+// connString is a URL or a list of keyword=value pairs, as [pgxpool.ParseConfig]
+// describes; as with libpq, the PG* variables supply what it leaves out. Close
+// the store when done.
+func Open(ctx context.Context, connString string, opts Options) (*Store, error) {
+	if strings.TrimSpace(connString) == "" {
+		return nil, fmt.Errorf("%w: it is empty", ErrConnString)
+	}
+	config, err := pgxpool.ParseConfig(connString)
+	if err != nil {
+		return nil, ErrConnString
+	}
+	s := &Store{codec: release.Codec{MaxSize: opts.MaxRecordSize}}
+	if s.locker, err = lease.New(locks{s}, opts.Lock); err != nil {
+		return nil, err
+	}
+	if s.records, err = pgxpool.NewWithConfig(ctx, config.Copy()); err != nil {
+		return nil, fmt.Errorf("opening the release database: %w", err)
+	}
+	if s.locks, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		s.records.Close()
+		return nil, fmt.Errorf("opening the release database: %w", err)
+	}
+	if err := s.createTables(ctx); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("opening the release database: %w", err)
+	}
+	return s, nil
+}
+
+// Close ends the store's connections. Unlock first, or the locks stay until
+// they expire.
+func (s *Store) Close() {
+	s.records.Close()
+	s.locks.Close()
+}
+
+// Lock implements [storage.Store].
+func (s *Store) Lock(ctx context.Context, key release.Key, holder string) (context.Context, func(context.Context) error, error) {
+	return s.locker.Lock(ctx, key, holder, nil)
+}
+
+// retry calls try again, for about six seconds, while the connection or the
+// server fails in a way that may pass. try learns whether it ran before, in
+// which case that run may have taken effect.
+func retry(ctx context.Context, try func(again bool) error) error {
+	for pause, again := 25*time.Millisecond, false; ; pause, again = 2*pause, true {
+		err := try(again)
+		if err == nil || !transient(err) || pause > 4*time.Second {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}
+
+func transient(err error) bool {
+	if code := sqlState(err); code != "" {
+		// Connection trouble, a rolled back transaction, a server that is
+		// stopping or starting, or too many connections.
+		return strings.HasPrefix(code, "08") || strings.HasPrefix(code, "40") || strings.HasPrefix(code, "57P0") || code == "53300"
+	}
+	return pgconn.SafeToRetry(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(net.Error))
+}
+
+func sqlState(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
