@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"fmt"
+	"net"
+	"reflect"
+	"strings"
+	"sync"
+	"text/template"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/Masterminds/sprig/v3"
+)
+
+// Sprig's functions by what the evaluator has to know of them. A name also
+// stands for its "must" twin.
+const (
+	shallowFuncs = `and or not len index eq ne lt le gt ge include tpl required printf quote toString
+		default empty coalesce all any ternary typeOf typeIs typeIsLike kindOf kindIs
+		dict get set unset hasKey pluck keys values pick omit dig merge mergeOverwrite deepCopy
+		list tuple append push prepend first rest last initial reverse compact concat chunk
+		trim trimSuffix trimPrefix trunc contains hasPrefix hasSuffix indent nindent`
+	textualFuncs = `print println html js urlquery squote cat join toStrings sortAlpha toDecimal
+		toYamlPretty toToml`
+	volatileFuncs = `now ago date dateInZone date_in_zone htmlDate htmlDateInZone durationRound
+		randAlpha randAlphaNum randAscii randNumeric randBytes randInt shuffle uuidv4
+		bcrypt htpasswd encryptAES genPrivateKey genCA genCAWithKey genSelfSignedCert
+		genSelfSignedCertWithKey genSignedCert genSignedCertWithKey getHostByName lookup`
+	inPlaceFuncs = `and or index required default coalesce ternary get set unset dig first last merge mergeOverwrite`
+)
+
+var standardFuncs = sync.OnceValues(func() (map[string]*function, map[string]any) {
+	impls := sprig.GenericFuncMap()
+	delete(impls, "env")
+	delete(impls, "expandenv")
+	for _, add := range []func(map[string]any){addBuiltins, addHelm, addText, addCollections, addFormats, addRegexps, addDurations} {
+		add(impls)
+	}
+	funcs := make(map[string]*function, len(impls))
+	for name, impl := range impls {
+		funcs[name], _ = newFunction(name, impl)
+	}
+	for trait, names := range map[traits]string{
+		shallow: shallowFuncs, textual: textualFuncs, volatile: volatileFuncs, inPlace: inPlaceFuncs,
+		stopsAtTrue: "or", stopsAtFalse: "and",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			funcs[name].traits |= trait
+			if twin := funcs[mustName(name)]; twin != nil {
+				twin.traits |= trait
+			}
+		}
+	}
+	for name, guard := range guards() {
+		funcs[name].guard = guard
+		if twin := funcs[mustName(name)]; twin != nil {
+			twin.guard = guard
+		}
+	}
+	return funcs, impls
+})
+
+func mustName(name string) string { return "must" + strings.ToUpper(name[:1]) + name[1:] }
+
+// addBuiltins adds what text/template itself offers. Sprig replaces "slice".
+func addBuiltins(m map[string]any) {
+	// The evaluator runs "and" and "or" itself; this gives their signature.
+	lazy := func(first any, _ ...any) any { return first }
+	m["and"], m["or"] = lazy, lazy
+	m["not"] = func(v any) bool { return !truth(v) }
+	m["len"], m["index"], m["call"] = (*Run).length, (*Run).index, (*Run).callValue
+	m["eq"], m["lt"], m["le"] = (*Run).equalsAny, (*Run).less, (*Run).lessOrEqual
+	m["ne"] = func(r *Run, a, b any) bool { return !r.equal(a, b) }
+	m["gt"] = func(r *Run, a, b any) bool { return !r.lessOrEqual(a, b) }
+	m["ge"] = func(r *Run, a, b any) bool { return !r.less(a, b) }
+	m["print"] = func(_ *Run, args ...any) any { return fmt.Sprint(args...) }
+	m["printf"], m["println"] = (*Run).printf, fmt.Sprintln
+	m["html"], m["js"], m["urlquery"] = template.HTMLEscaper, template.JSEscaper, template.URLQueryEscaper
+}
+
+func addHelm(m map[string]any) {
+	m["include"], m["tpl"] = (*Run).include, (*Run).tpl
+	m["fail"] = func(message string) string { panic(&Error{Message: message, Raised: true}) }
+	m["required"] = func(message string, v any) any {
+		if s, isString := v.(string); v == nil || isString && s == "" {
+			panic(&Error{Message: message, Raised: true})
+		}
+		return v
+	}
+	m["lookup"] = func(r *Run, apiVersion, kind, namespace, name string) any {
+		if r.lookup != nil {
+			object, err := r.lookup(r.ctx, apiVersion, kind, namespace, name)
+			if err != nil {
+				panic(&Error{Message: err.Error(), Cause: err})
+			}
+			if object != nil {
+				return r.deepCopy(object) // the caller may keep it in a cache
+			}
+		}
+		return map[string]any{}
+	}
+	m["getHostByName"] = func(r *Run, name string) (string, error) {
+		if !r.engine.dns {
+			return "", nil
+		}
+		addresses, err := net.DefaultResolver.LookupHost(r.ctx, name)
+		if err != nil {
+			return "", err
+		}
+		return addresses[0], nil
+	}
+	m["semverCompare"] = (*Run).semverCompare
+	m["typeOf"] = typeName
+	m["typeIs"] = func(name string, v any) bool { return name == typeName(v) }
+	m["typeIsLike"] = func(name string, v any) bool { return name == typeName(v) || "*"+name == typeName(v) }
+}
+
+func (r *Run) semverCompare(constraint, version string) bool {
+	ok, err := r.engine.versions.get([2]string{constraint, version}, len(constraint)+len(version), func() (bool, error) {
+		c, err := semver.NewConstraint(constraint)
+		if err != nil {
+			return false, err
+		}
+		v, err := semver.NewVersion(version)
+		return err == nil && c.Check(v), err
+	})
+	r.check(err)
+	return ok
+}
+
+// typeName gives the built-in objects the type names that they have in Helm,
+// since charts test for them.
+func typeName(v any) string {
+	switch v.(type) {
+	case nil:
+		return "<nil>"
+	case Values:
+		return "common.Values"
+	case *Capabilities:
+		return "*common.Capabilities"
+	case KubeVersion:
+		return "common.KubeVersion"
+	case VersionSet:
+		return "common.VersionSet"
+	case Files:
+		return "engine.files"
+	}
+	return reflect.TypeOf(v).String()
+}

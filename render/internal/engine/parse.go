@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"text/template/parse"
+)
+
+// maxActions bounds the actions in one text. The parser recurses once per
+// nested block, and a stack overflow cannot be recovered from.
+const maxActions = 200_000
+
+// topName names the tree of a text's top level. No define can spell it by
+// accident, and parse errors start with it.
+const topName = "\x00"
+
+// Parsed is the syntax of one text. Files of equal content share one.
+type Parsed struct {
+	text    string
+	top     *parse.ListNode
+	defines map[string]*parse.Tree
+}
+
+// Template is a file's top level, or one of its definitions.
+type Template struct {
+	name   string
+	file   string // empty for an argument of tpl
+	parsed *Parsed
+	root   *parse.ListNode
+	source *shadow // in a traced run, where the argument of tpl came from
+}
+
+// Parse parses the text of the named file. Its error is an [*Error].
+func (e *Engine) Parse(file, text string) (*Parsed, error) {
+	if len(text) > 4*maxActions && strings.Count(text, "{{") > maxActions {
+		limit := &LimitError{What: "the number of actions in one template", Max: maxActions}
+		return nil, &Error{Message: limit.Error(), Cause: limit, Frames: []Frame{{File: file, Text: text, Line: 1}}}
+	}
+	trees, err := parse.Parse(topName, text, "", "", e.names)
+	if err != nil {
+		return nil, syntaxError(file, text, err)
+	}
+	p := &Parsed{text: text, top: trees[topName].Root, defines: trees}
+	delete(trees, topName)
+	return p, nil
+}
+
+func syntaxError(file, text string, err error) *Error {
+	message, line := err.Error(), 1
+	if m := regexp.MustCompile(`(?s)^template: \x00:(\d+): (.*)`).FindStringSubmatch(message); m != nil {
+		line, _ = strconv.Atoi(m[1])
+		message = strings.ReplaceAll(m[2], topName+":", "line ")
+	}
+	return &Error{Message: message, Syntax: true, Frames: []Frame{{File: file, Text: text, Line: line}}}
+}
+
+// Set is the one namespace that all templates of a chart and its subcharts
+// share. Once filled, it is safe for concurrent runs.
+type Set struct {
+	templates map[string]*Template
+}
+
+// Override says that a definition replaced a different one of the same name.
+type Override struct {
+	Name string
+	// Loser is the file of the replaced definition.
+	Loser string
+}
+
+// Add adds a file and its definitions, which replace earlier ones unless they
+// are empty. It returns the definitions that it changed, sorted by name.
+func (s *Set) Add(file string, p *Parsed) []Override {
+	if s.templates == nil {
+		s.templates = map[string]*Template{}
+	}
+	s.templates[file] = &Template{name: file, file: file, parsed: p, root: p.top}
+	var overrides []Override
+	for _, name := range slices.Sorted(maps.Keys(p.defines)) {
+		root := p.defines[name].Root
+		if old := s.templates[name]; old != nil {
+			if parse.IsEmptyTree(root) {
+				continue
+			}
+			if old.root != root && !parse.IsEmptyTree(old.root) && old.root.String() != root.String() {
+				overrides = append(overrides, Override{Name: name, Loser: old.file})
+			}
+		}
+		s.templates[name] = &Template{name: name, file: file, parsed: p, root: root}
+	}
+	return overrides
+}
+
+// Frame is a position in a template.
+type Frame struct {
+	// File is empty for a text given to tpl.
+	File string
+	// Define is the name of the enclosing definition, if there is one.
+	Define string
+	// Text is the whole text of the file.
+	Text string
+	Line int
+}
+
+func (t *Template) frame(pos parse.Pos) Frame {
+	text := t.parsed.text
+	f := Frame{File: t.file, Text: text, Line: 1 + strings.Count(text[:min(int(pos), len(text))], "\n")}
+	if t.name != t.file {
+		f.Define = t.name
+	}
+	return f
+}

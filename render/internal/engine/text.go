@@ -1,0 +1,221 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+func addText(m map[string]any) {
+	m["toString"], m["quote"] = (*Run).toString, (*Run).quote
+	m["indent"] = func(r *Run, width int, s string) string { return r.indent("", width, s) }
+	m["nindent"] = func(r *Run, width int, s string) string { return r.indent("\n", width, s) }
+}
+
+// wholeNumber reports whether fmt would print f with an exponent although it
+// is a whole number that an int64 can hold.
+func wholeNumber(f float64) bool {
+	size := math.Abs(f)
+	return size >= 1e6 && size < 1<<63 && f == math.Trunc(f)
+}
+
+// wholeNumbers returns v with such numbers as int64, copying only what has to
+// change. v must have been measured.
+func wholeNumbers(v any) (result any, changed bool) {
+	switch c := v.(type) {
+	case float64:
+		if wholeNumber(c) {
+			return int64(c), true
+		}
+	case []any:
+		if list, changed := wholeNumbersIn(c); changed {
+			return list, true
+		}
+	case [][]any:
+		lists := make([][]any, len(c))
+		for i := range c {
+			lists[i], _ = wholeNumbersIn(c[i])
+		}
+		return lists, true
+	case Values:
+		return wholeNumbers(map[string]any(c))
+	case map[string]any:
+		var copied map[string]any
+		for key, item := range c {
+			if item, changed := wholeNumbers(item); changed {
+				if copied == nil {
+					copied = maps.Clone(c)
+				}
+				copied[key] = item
+			}
+		}
+		if copied != nil {
+			return copied, true
+		}
+	}
+	return v, false
+}
+
+func wholeNumbersIn(list []any) (result []any, changed bool) {
+	for i, item := range list {
+		if item, ok := wholeNumbers(item); ok {
+			if !changed {
+				list, changed = slices.Clone(list), true
+			}
+			list[i] = item
+		}
+	}
+	return list, changed
+}
+
+// printable makes v safe and right to hand to fmt.
+func (r *Run) printable(v any) any {
+	r.measure(v)
+	v, _ = wholeNumbers(v)
+	return v
+}
+
+func (r *Run) toString(v any) string {
+	if text, ok := ScalarText(v); ok {
+		return text
+	} else if data, ok := v.([]byte); ok {
+		return string(data)
+	}
+	return fmt.Sprint(r.printable(v))
+}
+
+// ScalarText returns a text, boolean or number as templates print it.
+func ScalarText(v any) (string, bool) {
+	switch c := v.(type) {
+	case string:
+		return c, true
+	case bool:
+		return strconv.FormatBool(c), true
+	case int:
+		return strconv.Itoa(c), true
+	case int64:
+		return strconv.FormatInt(c, 10), true
+	case float64:
+		if wholeNumber(c) {
+			return strconv.FormatInt(int64(c), 10), true
+		}
+		return strconv.FormatFloat(c, 'g', -1, 64), true
+	}
+	return "", false
+}
+
+func (r *Run) quote(args ...any) any {
+	var buffer [128]byte
+	out := buffer[:0]
+	for _, arg := range args {
+		if arg == nil {
+			continue
+		}
+		if len(out) > 0 {
+			out = append(out, ' ')
+		}
+		s := r.toString(arg)
+		r.needBytes(float64(len(out) + len(s)))
+		out = strconv.AppendQuote(out, s)
+	}
+	return string(out)
+}
+
+func (r *Run) indent(prefix string, width int, s string) string {
+	if width < 0 {
+		r.failf(nil, "the width must not be negative")
+	}
+	lines := strings.Count(s, "\n") + 1
+	r.needBytes(float64(len(s)) + float64(lines)*float64(width))
+	pad := strings.Repeat(" ", width)
+	var b strings.Builder
+	b.Grow(len(prefix) + len(s) + lines*width)
+	b.WriteString(prefix)
+	for line := range strings.SplitAfterSeq(s, "\n") {
+		b.WriteString(pad)
+		b.WriteString(line)
+	}
+	return b.String()
+}
+
+func (r *Run) printf(format string, args ...any) string {
+	sizes := make([]size, 0, 8)
+	for _, arg := range args {
+		sizes = append(sizes, r.measure(arg))
+	}
+	total, copied := float64(len(format)), false
+	for v := range verbs(format, args) {
+		if v.arg < 0 || v.arg >= len(args) {
+			continue
+		}
+		// A width applies to every element of a list or map.
+		total += float64(sizes[v.arg].bytes) + v.width*float64(2*sizes[v.arg].items+1)
+		r.needBytes(total)
+		if v.letter != 'v' {
+			continue
+		}
+		// An argument that another verb also uses must keep its type.
+		if arg, changed := wholeNumbers(args[v.arg]); changed && usedOnlyAs('v', v.arg, format, args) {
+			if !copied {
+				args, copied = slices.Clone(args), true
+			}
+			args[v.arg] = arg
+		}
+	}
+	return fmt.Sprintf(format, args...)
+}
+
+func usedOnlyAs(letter byte, arg int, format string, args []any) bool {
+	if strings.Contains(format, "[") {
+		for v := range verbs(format, args) {
+			if v.arg == arg && v.letter != letter {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// verb is one directive of a printf format.
+type verb struct {
+	letter byte
+	arg    int
+	width  float64 // the width plus the precision
+}
+
+func verbs(format string, args []any) func(func(verb) bool) {
+	return func(yield func(verb) bool) {
+		next := 0
+		for i := 0; i < len(format); i++ {
+			if format[i] != '%' {
+				continue
+			}
+			var width, number float64
+			for i++; i < len(format) && strings.IndexByte("+-# .*[]0123456789", format[i]) >= 0; i++ {
+				switch c := format[i]; {
+				case c >= '0' && c <= '9':
+					number = number*10 + float64(c-'0')
+					continue
+				case c == ']':
+					next, number = int(min(number, math.MaxInt32))-1, 0
+				case c == '*':
+					if next >= 0 && next < len(args) {
+						n, _ := integer(args[next])
+						width += math.Abs(float64(n))
+					}
+					next++
+				}
+				width, number = width+number, 0
+			}
+			if i < len(format) && format[i] != '%' {
+				if !yield(verb{format[i], next, width + number}) {
+					return
+				}
+				next++
+			}
+		}
+	}
+}
