@@ -1,0 +1,267 @@
+package merge
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/structured-merge-diff/v4/fieldpath"
+)
+
+// The operations by which a manager comes to own fields.
+const (
+	OperationApply  = "Apply"  // a server-side apply
+	OperationUpdate = "Update" // any other write
+)
+
+// Owner is one entry of an object's managedFields.
+type Owner struct {
+	Manager     string    `json:"manager"`
+	Operation   string    `json:"operation"`
+	Subresource string    `json:"subresource,omitempty"`
+	APIVersion  string    `json:"apiVersion,omitempty"`
+	Time        time.Time `json:"time,omitzero"` // of its last change
+}
+
+// String gives the manager, with the subresource through which it wrote.
+func (o Owner) String() string {
+	if o.Subresource != "" {
+		return o.Manager + " (" + o.Subresource + ")"
+	}
+	return o.Manager
+}
+
+// applies reports whether o is manager's server-side apply to the object itself.
+func (o Owner) applies(manager string) bool {
+	return o.Manager == manager && o.Operation == OperationApply && o.Subresource == ""
+}
+
+// Ownership says who owns which fields of one object. Transfer, Claim and Drop
+// edit it in place, and never the object that it was read from.
+type Ownership struct {
+	live    map[string]any
+	root    *node
+	entries []entry
+}
+
+type entry struct {
+	Owner
+	fields *fieldpath.Set
+}
+
+// ReadOwnership reads an object's metadata.managedFields. Errors are of type
+// [*InvalidError].
+func ReadOwnership(live map[string]any) (*Ownership, error) {
+	if live == nil {
+		return nil, &InvalidError{Input: liveInput, Reason: "it is nil"}
+	}
+	at := trail(FieldPath("metadata", "managedFields").steps)
+	raw := managedFields(live)
+	items, ok := raw.([]any)
+	if !ok && raw != nil {
+		return nil, &InvalidError{Input: liveInput, Path: at.path(), Reason: "expected a list, found " + describe(raw)}
+	}
+	o := &Ownership{live: live, root: rootOf(live)}
+	for i, item := range items {
+		if fields, ok := item.(map[string]any); ok && len(fields) == 0 {
+			continue // the marker that clears managedFields
+		}
+		e, err := readEntry(asMap(item))
+		if err != nil {
+			at.push(step{kind: indexStep, index: i})
+			return nil, &InvalidError{Input: liveInput, Path: at.path(), Reason: err.Error()}
+		}
+		o.entries = append(o.entries, e)
+	}
+	return o, nil
+}
+
+func readEntry(source map[string]any) (e entry, err error) {
+	e.Owner = Owner{
+		Manager: asString(source["manager"]), Operation: asString(source["operation"]),
+		Subresource: asString(source["subresource"]), APIVersion: asString(source["apiVersion"]),
+	}
+	if e.Operation != OperationApply && e.Operation != OperationUpdate {
+		return e, errors.New("operation is neither Apply nor Update")
+	}
+	if t := source["fieldsType"]; t != nil && t != "FieldsV1" {
+		return e, errors.New("fieldsType is not FieldsV1")
+	}
+	if t := source["time"]; t != nil {
+		if e.Time, err = time.Parse(time.RFC3339, asString(t)); err != nil {
+			return e, errors.New("time is not in RFC 3339 form")
+		}
+	}
+	e.fields = fieldpath.NewSet()
+	if fields := source["fieldsV1"]; fields != nil {
+		if text, err := json.Marshal(fields); err != nil || e.fields.FromJSON(bytes.NewReader(text)) != nil {
+			return e, errors.New("fieldsV1 is not a set of fields")
+		}
+	}
+	return e, nil
+}
+
+// Entries lists every owner of the object, in the order of managedFields.
+func (o *Ownership) Entries() []Owner {
+	owners := make([]Owner, len(o.entries))
+	for i, e := range o.entries {
+		owners[i] = e.Owner
+	}
+	return owners
+}
+
+// Owners lists who owns the field at path, or anything below it. Inside a value
+// that is replaced whole, such as args[0], it gives the owners of that value.
+func (o *Ownership) Owners(path Path) []Owner {
+	path = path.Resolve(o.live)
+	elements := path.elements()
+	var owners []Owner
+	for _, e := range o.entries {
+		if e.fields.Has(elements) || !below(e.fields, elements).Empty() {
+			owners = append(owners, e.Owner)
+		}
+	}
+	if len(owners) > 0 {
+		return owners
+	}
+	n := o.root
+	for depth := 1; depth < len(elements) && len(owners) == 0; depth++ {
+		n = n.descend(path.steps[depth-1])
+		if n != nil && (n.granular() || n.associative()) {
+			continue
+		}
+		parent := elements[:depth]
+		if slices.ContainsFunc(o.entries, func(e entry) bool { return !below(e.fields, parent).Empty() }) {
+			continue // owned piece by piece after all
+		}
+		for _, e := range o.entries {
+			if e.fields.Has(parent) {
+				owners = append(owners, e.Owner)
+			}
+		}
+	}
+	return owners
+}
+
+func below(set *fieldpath.Set, path fieldpath.Path) *fieldpath.Set {
+	for _, element := range path {
+		set = set.WithPrefix(element)
+	}
+	return set
+}
+
+// Fields lists what a manager owns, by any operation, down to the leaves.
+func (o *Ownership) Fields(manager string) []Path {
+	return o.FieldsOf(func(owner Owner) bool { return owner.Manager == manager })
+}
+
+// FieldsOf lists what the chosen entries own, down to the leaves.
+func (o *Ownership) FieldsOf(match func(Owner) bool) []Path {
+	all := fieldpath.NewSet()
+	for _, e := range o.entries {
+		if match != nil && match(e.Owner) {
+			all = all.Union(e.fields)
+		}
+	}
+	var paths []Path
+	all.Leaves().Iterate(func(p fieldpath.Path) { paths = append(paths, pathOf(p)) })
+	return paths
+}
+
+// Transfer moves fields from the entries that from chooses to the server-side
+// Apply entry of the manager to, so that its next apply may change them without
+// conflict, and removes those that it leaves out. It moves the given paths with
+// all below them, or with no paths everything, and reports whether anything moved.
+func (o *Ownership) Transfer(from func(Owner) bool, to string, paths ...Path) bool {
+	moved, source := o.take(func(owner Owner) bool { return from != nil && !owner.applies(to) && from(owner) }, paths)
+	o.grant(to, moved, source)
+	return !moved.Empty()
+}
+
+// Claim adds fields to the server-side Apply entry of a manager, whether or not
+// anyone owns them. It is the way to have an apply remove a default.
+func (o *Ownership) Claim(manager string, paths ...Path) {
+	o.grant(manager, o.setOf(paths), Owner{})
+}
+
+// Drop makes the entries that from chooses give up the given paths with all
+// below them, or with no paths everything, and reports whether they owned any.
+// An apply leaves in place a field that its manager has given up.
+func (o *Ownership) Drop(from func(Owner) bool, paths ...Path) bool {
+	dropped, _ := o.take(from, paths)
+	return !dropped.Empty()
+}
+
+func (o *Ownership) setOf(paths []Path) *fieldpath.Set {
+	set := fieldpath.NewSet()
+	for _, path := range paths {
+		set.Insert(path.Resolve(o.live).elements())
+	}
+	return set
+}
+
+// take removes fields from entries. It returns them, and the last entry that
+// had any.
+func (o *Ownership) take(from func(Owner) bool, paths []Path) (taken *fieldpath.Set, source Owner) {
+	taken = fieldpath.NewSet()
+	chosen := o.setOf(paths)
+	for i, e := range o.entries {
+		if from == nil || !from(e.Owner) {
+			continue
+		}
+		rest := fieldpath.NewSet()
+		if len(paths) > 0 && !slices.ContainsFunc(paths, Path.IsZero) {
+			rest = e.fields.RecursiveDifference(chosen)
+		}
+		if lost := e.fields.Difference(rest); !lost.Empty() {
+			taken, source = taken.Union(lost), e.Owner
+			o.entries[i].fields = rest
+		}
+	}
+	o.entries = slices.DeleteFunc(o.entries, func(e entry) bool { return e.fields.Empty() })
+	return taken, source
+}
+
+func (o *Ownership) grant(manager string, fields *fieldpath.Set, source Owner) {
+	if fields.Empty() {
+		return
+	}
+	if i := slices.IndexFunc(o.entries, func(e entry) bool { return e.applies(manager) }); i >= 0 {
+		o.entries[i].fields = o.entries[i].fields.Union(fields)
+		return
+	}
+	o.entries = slices.Insert(o.entries, 0, entry{fields: fields, Owner: Owner{
+		Manager: manager, Operation: OperationApply, Time: source.Time,
+		APIVersion: cmp.Or(source.APIVersion, asString(o.live["apiVersion"])),
+	}})
+}
+
+// ManagedFields gives a new value for metadata.managedFields. With no owner
+// left it is a list of one empty entry, since the server ignores an empty list.
+func (o *Ownership) ManagedFields() []any {
+	if len(o.entries) == 0 {
+		return []any{map[string]any{}}
+	}
+	out := make([]any, len(o.entries))
+	for i, e := range o.entries {
+		// Neither step can fail on a set that was read from JSON.
+		var fields map[string]any
+		text, _ := e.fields.ToJSON()
+		_ = json.Unmarshal(text, &fields)
+		item := map[string]any{
+			"manager": e.Manager, "operation": e.Operation, "apiVersion": e.APIVersion,
+			"fieldsType": "FieldsV1", "fieldsV1": fields,
+		}
+		if e.Subresource != "" {
+			item["subresource"] = e.Subresource
+		}
+		if !e.Time.IsZero() {
+			item["time"] = e.Time.UTC().Format(time.RFC3339)
+		}
+		out[i] = item
+	}
+	return out
+}
