@@ -42,6 +42,7 @@ type servedVersion struct {
 type servedKind struct {
 	Resource
 	hasStatus bool // status is a subresource, which a write to the object ignores
+	hasScale  bool
 }
 
 func (k *catalog) find(gvk schema.GroupVersionKind) (servedKind, bool) {
@@ -141,6 +142,7 @@ func aggregatedVersions(document map[string]any) []servedVersion {
 				}}
 				for _, sub := range mapsAt(resource, "subresources") {
 					kind.hasStatus = kind.hasStatus || sub["subresource"] == "status"
+					kind.hasScale = kind.hasScale || sub["subresource"] == "scale"
 					if subkind := textAt(sub, "responseKind", "kind"); subkind != "" {
 						version.subkinds = append(version.subkinds, subkind)
 					}
@@ -193,16 +195,17 @@ func (c *Client) fetchVersion(ctx context.Context, gv schema.GroupVersion) (serv
 	if err := json.Unmarshal(response.Body, &list); err != nil {
 		return version, err
 	}
+	has := func(name string) bool {
+		return slices.ContainsFunc(list.APIResources, func(resource metav1.APIResource) bool { return resource.Name == name })
+	}
 	for _, resource := range list.APIResources {
 		if strings.Contains(resource.Name, "/") {
 			version.subkinds = append(version.subkinds, resource.Kind)
 			continue
 		}
 		version.kinds = append(version.kinds, servedKind{
-			Resource: Resource{Group: gv.Group, Version: gv.Version, Kind: resource.Kind, Name: resource.Name, Namespaced: resource.Namespaced},
-			hasStatus: slices.ContainsFunc(list.APIResources, func(other metav1.APIResource) bool {
-				return other.Name == resource.Name+"/status"
-			}),
+			Resource:  Resource{Group: gv.Group, Version: gv.Version, Kind: resource.Kind, Name: resource.Name, Namespaced: resource.Namespaced},
+			hasStatus: has(resource.Name + "/status"), hasScale: has(resource.Name + "/scale"),
 		})
 	}
 	return version, nil

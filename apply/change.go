@@ -1,5 +1,15 @@
 package apply
 
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/merge"
+)
+
 // Method is a way to bring an object to its desired state.
 type Method string
 
@@ -13,3 +23,129 @@ const (
 	// LastAppliedAnnotation, as kubectl apply does.
 	LastApplied Method = "last-applied"
 )
+
+// Request describes one object to bring to its desired state. Its objects are
+// never modified, and the caller must leave them as they are until the Change
+// has been committed.
+type Request struct {
+	// Desired is the object as it should be, with its namespace.
+	Desired *unstructured.Unstructured
+	// Previous holds what this owner may have applied before, oldest first: the
+	// last success, then any failed attempts. What they set and Desired does
+	// not is removed. LastApplied also reads the live object's annotation.
+	Previous []*unstructured.Unstructured
+	// Live is the object as it was read, or nil if there is none.
+	Live   *unstructured.Unstructured
+	Method Method
+	// Adopt takes the object over from whoever applied it before, so that later
+	// changes meet no conflict with them and dropped fields go. What Desired
+	// does not name stays, and controllers keep their fields.
+	Adopt bool
+	// OnConflict decides each conflict. Commit calls it for those that have
+	// arisen since Plan. If it is nil, ServerSide fails and the others force.
+	OnConflict func(Conflict) Resolution
+	// Recreate deletes and creates an object whose change is refused as
+	// immutable. It never applies to a Namespace, CustomResourceDefinition,
+	// PersistentVolumeClaim or PersistentVolume.
+	Recreate bool
+	// Always asks the server even where the object is provably unchanged, to
+	// catch what admission would now do to it.
+	Always bool
+	// Local plans without a dry run. The prediction then lacks new defaults,
+	// and knows nothing of validation or admission.
+	Local bool
+}
+
+// Resolution is the answer to a conflict.
+type Resolution string
+
+// The resolutions. The zero value means Fail.
+const (
+	// Fail writes nothing and reports the conflict.
+	Fail Resolution = "fail"
+	// Force writes the desired value and takes the field from its owner.
+	Force Resolution = "force"
+	// Yield leaves the field and its value with the owner.
+	Yield Resolution = "yield"
+)
+
+// Conflict is a field that a change would overwrite and that is someone else's:
+// server-side, because they own it; client-side, because they have edited it.
+type Conflict struct {
+	Object Ref `json:"object"`
+	merge.Conflict
+	Resolution Resolution `json:"resolution"`
+}
+
+// String names the object, field, owner and both values, but not a Secret's.
+func (c Conflict) String() string {
+	c = c.masked(nil)
+	return fmt.Sprintf("%s: %s is %s, set by %q; wanted %s", c.Object, c.Path, brief(c.Live), c.Owner.String(), brief(c.Desired))
+}
+
+func brief(value any) string {
+	if value == nil {
+		return "unset"
+	}
+	const longest = 120
+	encoded, _ := json.Marshal(value)
+	if text := []rune(string(encoded)); len(text) > longest {
+		return string(text[:longest]) + "…"
+	}
+	return string(encoded)
+}
+
+// ConflictError holds every conflict that was not forced or yielded. The values
+// of Secrets are hidden.
+type ConflictError struct {
+	Conflicts []Conflict
+}
+
+func (e *ConflictError) Error() string {
+	if len(e.Conflicts) == 1 {
+		return "conflict: " + e.Conflicts[0].String()
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "%d conflicts:", len(e.Conflicts))
+	for _, conflict := range e.Conflicts {
+		text.WriteString("\n  " + conflict.String())
+	}
+	return text.String()
+}
+
+// Action is what a change does to an object.
+type Action string
+
+// The actions.
+const (
+	Create   Action = "create"
+	Update   Action = "update"
+	Recreate Action = "recreate"
+	// Delete is never the outcome of Plan. It lets callers list deletions
+	// beside other changes.
+	Delete    Action = "delete"
+	Unchanged Action = "unchanged"
+)
+
+// Change is what would happen to one object. It holds the values of Secrets:
+// show [Change.Masked] instead. Its trees share memory with the Request's.
+type Change struct {
+	Object Ref    `json:"object"`
+	Action Action `json:"action"`
+	// Fields lists how Result differs from Live. It is empty for a Create, and
+	// for an Update that changes only who owns the fields.
+	Fields []merge.Change `json:"fields,omitempty"`
+	// Ownership describes each repair to managedFields that comes with the
+	// change, such as a switch of method.
+	Ownership []string   `json:"ownership,omitempty"`
+	Conflicts []Conflict `json:"conflicts,omitempty"`
+	Warnings  []string   `json:"warnings,omitempty"`
+	// Restarts reports that a workload's pods will be replaced.
+	Restarts bool `json:"restarts,omitempty"`
+	// Live is the object on which the plan rests: the Request's, or a newer one.
+	Live *unstructured.Unstructured `json:"live,omitempty"`
+	// Result is the object as the server would store it.
+	Result *unstructured.Unstructured `json:"result,omitempty"`
+
+	steps *steps
+}

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -49,6 +50,7 @@ type Client struct {
 	api       *kubeapi.Client
 	manager   string
 	discovery discoveryCache
+	schemas   sync.Map // schema.GroupVersionKind to *cachedSchema
 }
 
 // New returns a Client for the cluster that cfg names. It sends no request.

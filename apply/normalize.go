@@ -4,16 +4,13 @@ import (
 	"encoding/base64"
 	"maps"
 	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // normalize returns what an object asks for, in the terms in which the server
 // stores it, so that every method can compare, own and remove the same fields.
 // The result shares with the object whatever did not change.
-func normalize(object *unstructured.Unstructured, kind servedKind) map[string]any {
-	tree := maps.Clone(object.Object)
+func normalize(object map[string]any, kind servedKind) map[string]any {
+	tree := maps.Clone(object)
 	if kind.hasStatus {
 		delete(tree, "status")
 	}
@@ -45,22 +42,9 @@ var serverMetadata = []string{
 	"deletionGracePeriodSeconds", "managedFields", "selfLink",
 }
 
-// isBuiltIn reports whether Kubernetes itself defines an API group. Some groups
-// under k8s.io, such as the Gateway API's, come from CRDs.
-func isBuiltIn(group string) bool {
-	switch strings.TrimSuffix(group, ".k8s.io") {
-	case "", "apps", "batch", "policy", "autoscaling", "extensions":
-		return !strings.Contains(group, ".")
-	case "admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery", "events",
-		"flowcontrol.apiserver", "networking", "node", "rbac.authorization", "resource", "scheduling", "storage", "storagemigration":
-		return true
-	}
-	return false
-}
-
 // hasFixedSchema reports whether a kind has no place where null is a value.
 func hasFixedSchema(kind Resource) bool {
-	return isBuiltIn(kind.Group) && kind.Kind != "CustomResourceDefinition" && kind.Kind != "ControllerRevision"
+	return kind.isBuiltIn() && kind.Kind != "CustomResourceDefinition" && kind.Kind != "ControllerRevision"
 }
 
 // withoutNulls drops each null field, which a template leaves where it has

@@ -45,9 +45,6 @@ const (
 	ReasonWebhook Reason = "Webhook"
 	// ReasonWebhookUnreachable: an admission or conversion webhook did not answer.
 	ReasonWebhookUnreachable Reason = "WebhookUnreachable"
-	// ReasonNoDryRun: a webhook with side effects rules out dry runs, so this
-	// says nothing of the write itself.
-	ReasonNoDryRun Reason = "NoDryRun"
 	// ReasonAllocated: a node port or cluster IP is in use.
 	ReasonAllocated Reason = "Allocated"
 	// ReasonExists: someone else has created an object of that name.
@@ -120,6 +117,9 @@ func explainFailure(ref Ref, err error, hidden secrets) error {
 	}
 	clean := &apierrors.StatusError{ErrStatus: metav1.Status{Status: status.Status, Code: status.Code, Reason: status.Reason, Message: message}}
 	if reason == "" {
+		if apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
+			clean.ErrStatus.Details = status.Details // paths and owners, but no values
+		}
 		return fmt.Errorf("%s: %w", ref, clean)
 	}
 	return &RefusedError{Object: ref, Reason: reason, Message: message, Causes: causes, err: clean}
@@ -129,8 +129,6 @@ func explainFailure(ref Ref, err error, hidden secrets) error {
 func classify(status metav1.Status) (Reason, []Cause) {
 	says := func(phrases ...string) bool { return containsAny(status.Message, phrases...) }
 	switch {
-	case says("admission webhook") && says("does not support dry run"):
-		return ReasonNoDryRun, nil
 	case says("admission webhook") && says("denied the request"):
 		return ReasonWebhook, nil
 	case says("failed calling webhook", "conversion webhook for"):

@@ -3,6 +3,7 @@ package apply
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"strconv"
 
 	jsoniter "github.com/json-iterator/go"
@@ -116,4 +117,29 @@ func without(tree map[string]any, keys ...string) map[string]any {
 		copied[keys[0]] = without(inner, keys[1:]...)
 	}
 	return copied
+}
+
+func sameValue(a, b any) bool { return reflect.DeepEqual(a, b) }
+
+// mergePatch returns the JSON merge patch (RFC 7386) from one tree to another.
+// That format cannot store a null, so a null counts as absent.
+func mergePatch(from, to map[string]any) map[string]any {
+	patch := map[string]any{}
+	for key, was := range from {
+		if was != nil && to[key] == nil {
+			patch[key] = nil
+		}
+	}
+	for key, now := range to {
+		before, wasMap := from[key].(map[string]any)
+		after, isMap := now.(map[string]any)
+		if wasMap && isMap {
+			if inner := mergePatch(before, after); len(inner) > 0 {
+				patch[key] = inner
+			}
+		} else if now != nil && !sameValue(from[key], now) {
+			patch[key] = now
+		}
+	}
+	return patch
 }

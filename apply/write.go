@@ -67,7 +67,7 @@ func (c *Client) newTarget(ctx context.Context, desired *unstructured.Unstructur
 	if t.ref, err = t.kind.ref(t.ref.Namespace, t.ref.Name); err != nil {
 		return nil, err
 	}
-	t.desired = normalize(desired, t.kind)
+	t.desired = normalize(desired.Object, t.kind)
 	return t, nil
 }
 
@@ -111,6 +111,7 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 	}
 	if t.ref.isCRD() && !dryRun {
 		c.discovery.expect(answer.object)
+		c.schemas.Clear()
 	}
 	return answer, nil
 }

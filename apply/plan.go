@@ -1,0 +1,358 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/merge"
+)
+
+// attempts bounds how often a plan or commit starts over because someone else
+// wrote the object first.
+const attempts = 25
+
+// errStale says that the live object is no longer the one that was planned on.
+var errStale = errors.New("the object keeps changing")
+
+// steps is how to commit a Change.
+type steps struct {
+	request Request
+	decided map[string]Resolution
+	target  *target // nil if the kind was not served
+	// repair, if set, rewrites managedFields before the write.
+	repair []any
+	write  write
+	// provisional steps are planned again, with a dry run, before any write.
+	provisional bool
+}
+
+// planner works out the change to one object, as often as it has to.
+type planner struct {
+	*Client
+	*target
+	request  Request
+	live     *unstructured.Unstructured
+	previous []map[string]any
+	options  merge.Options
+	// decided remembers the answers of OnConflict, so none is asked for twice.
+	decided map[string]Resolution
+	// settle accepts a dry run on a newer object than live, for one that is
+	// written too often ever to be caught still.
+	settle bool
+}
+
+// Plan predicts the change to one object, and writes nothing. An object that is
+// provably unchanged costs no request, and any other usually one dry run.
+//
+// With a *ConflictError or a *RefusedError, Plan still returns the Change, as
+// predicted locally. It can be committed once the cause has been removed.
+func (c *Client) Plan(ctx context.Context, request Request) (*Change, error) {
+	p, err := c.newPlanner(ctx, request, nil)
+	if err == nil {
+		return p.run(ctx)
+	}
+	var unknown *UnknownKindError
+	if errors.As(err, &unknown) {
+		err = &RefusedError{Object: RefOf(request.Desired), Reason: ReasonUnknownKind, Message: unknown.Error(), err: unknown}
+	}
+	if !errors.As(err, new(*RefusedError)) {
+		return nil, err
+	}
+	change := &Change{
+		Object: RefOf(request.Desired), Action: Create, Live: request.Live, Result: request.Desired,
+		steps: &steps{request: request, provisional: true},
+	}
+	if request.Live != nil {
+		change.Action = Update
+	}
+	return change, err
+}
+
+func (c *Client) newPlanner(ctx context.Context, request Request, decided map[string]Resolution) (*planner, error) {
+	t, err := c.newTarget(ctx, request.Desired, request.Method)
+	if err != nil {
+		return nil, err
+	}
+	if request.Live != nil && RefOf(request.Live) != t.ref {
+		return nil, fmt.Errorf("apply: the live object is %s, but the desired one is %s", RefOf(request.Live), t.ref)
+	}
+	t.sources = append(append(t.sources, request.Live), request.Previous...)
+	p := &planner{Client: c, target: t, request: request, live: request.Live, decided: maps.Clone(decided)}
+	p.options.Manager = c.manager
+	for _, previous := range request.Previous {
+		if previous != nil {
+			p.previous = append(p.previous, normalize(previous.Object, t.kind))
+		}
+	}
+	if p.live != nil && p.live.GetAPIVersion() != request.Desired.GetAPIVersion() {
+		return p, p.reread(ctx)
+	}
+	return p, nil
+}
+
+// run plans until the live object holds still.
+func (p *planner) run(ctx context.Context) (*Change, error) {
+	for attempt := 0; ; attempt++ {
+		p.settle = attempt >= 2
+		change, err := p.once(ctx)
+		switch {
+		case err == nil:
+			return change, nil
+		case !isStale(err):
+			if !errors.As(err, new(*RefusedError)) && !errors.As(err, new(*ConflictError)) {
+				return nil, err
+			}
+			change.steps.provisional = change.Action != Create
+			return change, err
+		case attempt == attempts:
+			return nil, fmt.Errorf("gave up after %d attempts: %w", attempts, err)
+		}
+		if err := p.catchUp(ctx, attempt); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// isStale reports whether a write failed only because of an earlier one.
+func isStale(err error) bool {
+	if errors.As(err, new(*RefusedError)) {
+		return refusedFor(err, ReasonExists) && apierrors.IsAlreadyExists(err)
+	}
+	return errors.Is(err, errStale) || apierrors.IsConflict(err)
+}
+
+func (p *planner) catchUp(ctx context.Context, attempt int) error {
+	if attempt > 0 {
+		if err := backOff(ctx, attempt); err != nil {
+			return err
+		}
+	}
+	return p.reread(ctx)
+}
+
+// reread reads the live object again. One that has appeared since the caller
+// looked may be another owner's, which only annotations can show.
+func (p *planner) reread(ctx context.Context) error {
+	live, err := p.fetch(ctx, p.kind.Resource, p.ref.Namespace, p.ref.Name)
+	if err != nil {
+		return err
+	}
+	known := p.request.Live
+	if live != nil && (known == nil || known.GetUID() != live.GetUID()) && !p.request.Adopt && p.method != LastApplied {
+		wanted := mapAt(p.desired, "metadata", "annotations")
+		for _, key := range slices.Sorted(maps.Keys(wanted)) {
+			if value := at(live.Object, "metadata", "annotations", key); value != nil && !sameValue(value, wanted[key]) {
+				return &RefusedError{Object: p.ref, Reason: ReasonExists, Message: fmt.Sprintf("someone else has just created it, with another value for the annotation %q", key)}
+			}
+		}
+	}
+	p.live, p.sources = live, append(p.sources, live)
+	return nil
+}
+
+// once plans against the live object as last read. It always returns a Change.
+func (p *planner) once(ctx context.Context) (*Change, error) {
+	change := &Change{Object: p.ref, Action: Update, Live: p.live, steps: &steps{request: p.request, target: p.target}}
+	var err error
+	switch {
+	case p.live == nil || p.live.GetDeletionTimestamp() != nil:
+		err = p.planCreate(ctx, change)
+	case p.method == ServerSide:
+		err = p.planServerSide(ctx, change)
+	default:
+		err = p.planClientSide(ctx, change)
+	}
+	if change.Result == nil {
+		change.Result = &unstructured.Unstructured{Object: p.desired}
+	}
+	if refusedFor(err, ReasonImmutable) && p.request.Recreate && p.live != nil {
+		err = p.planRecreate(ctx, change, err)
+	}
+	change.steps.decided = p.decided
+	change.Restarts = restarts(change)
+	return change, err
+}
+
+func (p *planner) planCreate(ctx context.Context, change *Change) error {
+	change.Action = Create
+	body, err := p.newObject()
+	if err != nil {
+		return err
+	}
+	change.steps.write = p.creation(body)
+	if p.live != nil {
+		change.Warnings = append(change.Warnings, "the live object is being deleted, and will be created anew once it has gone")
+	}
+	if p.live != nil || p.request.Local {
+		return nil
+	}
+	return p.dryRun(ctx, change, change.steps.write)
+}
+
+// newObject returns the object to create.
+func (p *planner) newObject() (map[string]any, error) {
+	if p.method == LastApplied {
+		return p.withLastApplied(nil)
+	}
+	return p.desired, nil
+}
+
+// dryRun lets the server fill in a change.
+func (p *planner) dryRun(ctx context.Context, change *Change, w write) error {
+	answer, err := p.send(ctx, p.target, w, true)
+	if p.vanished(ctx, p.target, w, err) {
+		return fmt.Errorf("%s: %w", p.ref, errStale)
+	}
+	if err != nil {
+		return err
+	}
+	// An apply is not tied to a version, but its result tells which one it met.
+	if w.content == contentApply && !p.settle && answer.object.GetResourceVersion() != versionOf(p.live) {
+		return fmt.Errorf("%s: %w", p.ref, errStale)
+	}
+	change.Warnings = append(change.Warnings, answer.warnings...)
+	p.setResult(change, answer.object.Object)
+	return nil
+}
+
+func versionOf(object *unstructured.Unstructured) string {
+	if object == nil {
+		return ""
+	}
+	return object.GetResourceVersion()
+}
+
+// pinned returns body with the precondition that the live object is unchanged.
+func (p *planner) pinned(body map[string]any) map[string]any {
+	return with(body, versionOf(p.live), "metadata", "resourceVersion")
+}
+
+func (p *planner) setResult(change *Change, result map[string]any) {
+	change.Result = &unstructured.Unstructured{Object: result}
+	if change.Action == Create {
+		return
+	}
+	before := p.live.Object
+	if p.kind.hasStatus {
+		before, result = without(before, "status"), without(result, "status")
+	}
+	change.Fields = merge.Diff(before, result, p.options)
+}
+
+func (p *planner) setUnchanged(change *Change) {
+	change.Action, change.Result, change.Fields = Unchanged, p.live, nil
+}
+
+func (p *planner) loadSchema(ctx context.Context) (err error) {
+	p.options.Schema, err = p.schemaOf(ctx, p.kind.Resource)
+	return err
+}
+
+// threeWay merges desired into the live object, removing what any of previous
+// had set, except for the number of replicas.
+func (p *planner) threeWay(previous []map[string]any, desired map[string]any) (map[string]any, error) {
+	if len(previous) == 0 {
+		previous = []map[string]any{nil}
+	}
+	merged := p.live.Object
+	for _, old := range previous {
+		var err error
+		if merged, err = merge.ThreeWay(old, merged, desired, p.options); err != nil {
+			return nil, p.unmergeable(err)
+		}
+	}
+	if p.leavesReplicas() {
+		merged = with(merged, at(p.live.Object, "spec", "replicas"), "spec", "replicas")
+	}
+	return merged, nil
+}
+
+// leavesReplicas reports whether the live count of replicas is to stay because
+// the desired object has none. Removing the field would scale to one.
+func (p *planner) leavesReplicas() bool {
+	return (p.kind.hasScale || p.kind.Group == "apps") && at(p.desired, "spec", "replicas") == nil && at(p.live.Object, "spec", "replicas") != nil
+}
+
+// unmergeable turns a fault that merging finds in the desired object into the
+// refusal that the server would give.
+func (p *planner) unmergeable(err error) error {
+	var fault *merge.InvalidError
+	if errors.As(err, &fault) && fault.Input == "desired object" {
+		return invalid(p.ref, Cause{Field: fault.Path.String(), Message: fault.Reason})
+	}
+	return fmt.Errorf("%s: %w", p.ref, err)
+}
+
+// decide resolves a conflict and lists it in the change.
+func (p *planner) decide(change *Change, found merge.Conflict) Resolution {
+	conflict := Conflict{Object: p.ref, Conflict: found}
+	key := fmt.Sprint(found.Path, "\x00", found.Owner.Manager, "\x00", found.Live)
+	answer, known := p.decided[key]
+	switch {
+	case known:
+	case p.request.OnConflict != nil:
+		answer = p.request.OnConflict(conflict)
+	case p.method != ServerSide:
+		answer = Force
+	}
+	if answer != Force && answer != Yield {
+		answer = Fail
+		if p.isStringData(found.Path) {
+			answer = Force
+		}
+	}
+	if p.decided == nil {
+		p.decided = map[string]Resolution{}
+	}
+	p.decided[key], conflict.Resolution = answer, answer
+	change.Conflicts = append(change.Conflicts, conflict)
+	return answer
+}
+
+// isStringData reports whether a path is a key that a Secret gives as stringData.
+// Applied as written, such a key overwrites the live one with no conflict.
+func (p *planner) isStringData(path merge.Path) bool {
+	if !p.ref.isSecret() || p.method != ServerSide {
+		return false
+	}
+	for key := range mapAt(p.request.Desired.Object, "stringData") {
+		if path.Equal(merge.FieldPath("data", key)) {
+			return true
+		}
+	}
+	return false
+}
+
+// unresolved returns the error for those conflicts of a change that fail it.
+func (p *planner) unresolved(change *Change) error {
+	var failed []Conflict
+	for _, conflict := range change.Conflicts {
+		if conflict.Resolution == Fail {
+			failed = append(failed, conflict.masked(secretsOf(p.sources...)))
+		}
+	}
+	if failed == nil {
+		return nil
+	}
+	slices.SortStableFunc(failed, func(a, b Conflict) int { return cmp.Compare(a.Path.String(), b.Path.String()) })
+	return &ConflictError{Conflicts: failed}
+}
+
+func restarts(change *Change) bool {
+	if change.Object.Group != "apps" || !slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet"}, change.Object.Kind) {
+		return false
+	}
+	if change.Action != Update {
+		return change.Action == Recreate
+	}
+	template := merge.FieldPath("spec", "template")
+	return textAt(change.Result.Object, "spec", "updateStrategy", "type") != "OnDelete" &&
+		slices.ContainsFunc(change.Fields, func(field merge.Change) bool { return field.Path.HasPrefix(template) })
+}

@@ -1,0 +1,214 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-sdk/fairlead/merge"
+)
+
+// application is a server-side apply being worked out.
+type application struct {
+	*planner
+	change *Change
+	owners *merge.Ownership
+	base   map[string]any // the live object, with its ownership repaired
+	body   map[string]any // the desired object, less what was yielded
+	force  bool
+}
+
+func (p *planner) planServerSide(ctx context.Context, change *Change) error {
+	repeated := p.repeatsPrevious()
+	provable := repeated && !p.request.Always && !p.request.Adopt
+	if provable && p.provenUnchanged() {
+		p.setUnchanged(change)
+		return nil
+	}
+	if err := p.loadSchema(ctx); err != nil {
+		return err
+	}
+	if provable && p.options.Schema != nil && p.provenUnchanged() {
+		p.setUnchanged(change)
+		return nil
+	}
+	a := &application{planner: p, change: change, base: p.live.Object, body: p.desired}
+	if err := a.repairOwnership(); err != nil {
+		return err
+	}
+	var err error
+	if change.steps.repair != nil || p.request.Local || len(change.Conflicts) > 0 {
+		err = a.predict(ctx)
+	} else {
+		err = a.ask(ctx)
+	}
+	change.steps.write = a.write()
+	if err != nil || len(change.Fields) > 0 || change.steps.repair != nil || p.request.Local && p.request.Always {
+		return err
+	}
+	// With no value to change, the write matters only if it gives us fields that
+	// a later one may have to remove.
+	before, after := p.appliedEntry(p.live.Object), p.appliedEntry(change.Result.Object)
+	if repeated && before != nil || before["apiVersion"] == after["apiVersion"] && sameValue(before["fieldsV1"], after["fieldsV1"]) {
+		p.setUnchanged(change)
+	}
+	return nil
+}
+
+// repeatsPrevious reports whether all that was applied before is what is desired
+// now. In metadata, callers add to the desired object what the previous ones
+// lack; it is enough there that nothing is dropped or changed.
+func (p *planner) repeatsPrevious() bool {
+	content := without(p.desired, "metadata")
+	return len(p.previous) > 0 && !slices.ContainsFunc(p.previous, func(old map[string]any) bool {
+		return !sameValue(without(old, "metadata"), content) || !within(mapAt(old, "metadata"), mapAt(p.desired, "metadata"))
+	})
+}
+
+// within reports whether whole has every value of part.
+func within(part, whole map[string]any) bool {
+	for key, value := range part {
+		if inner, ok := value.(map[string]any); ok && within(inner, mapAt(whole, key)) {
+			continue
+		}
+		if !sameValue(value, whole[key]) {
+			return false
+		}
+	}
+	return true
+}
+
+// provenUnchanged also tries the object as it was written, since that is how
+// Helm applies it: with its nulls and stringData.
+func (p *planner) provenUnchanged() bool {
+	return merge.Unchanged(p.live.Object, p.desired, p.manager, p.options) ||
+		merge.Unchanged(p.live.Object, p.request.Desired.Object, p.manager, p.options)
+}
+
+// appliedEntry returns our server-side entry in an object's managedFields, or nil.
+func (p *planner) appliedEntry(object map[string]any) map[string]any {
+	for _, entry := range mapsAt(object, "metadata", "managedFields") {
+		if entry["manager"] == p.manager && entry["operation"] == merge.OperationApply && textAt(entry, "subresource") == "" {
+			return entry
+		}
+	}
+	return nil
+}
+
+// write returns the apply. Forcing takes every contested field, so it is tied to
+// the version of the object on which the conflicts were decided.
+func (a *application) write() write {
+	if a.force {
+		return write{content: contentApply, body: a.pinned(a.body), force: true}
+	}
+	return write{content: contentApply, body: a.body}
+}
+
+// ask has the server find the conflicts and the result.
+func (a *application) ask(ctx context.Context) error {
+	err := a.dryRun(ctx, a.change, a.write())
+	if apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
+		conflicts, parseErr := a.reportedConflicts(err)
+		if parseErr != nil {
+			return parseErr
+		}
+		if err = a.resolve(conflicts); err == nil {
+			return a.orPredicted(a.dryRun(ctx, a.change, a.write()))
+		}
+	}
+	return a.orPredicted(err)
+}
+
+// orPredicted gives a change that has failed the best result known locally.
+func (a *application) orPredicted(err error) error {
+	if err != nil && !isStale(err) {
+		if predicted, err := merge.ServerSide(a.base, a.body, a.manager, a.options); err == nil {
+			a.setResult(a.change, predicted)
+		}
+	}
+	return err
+}
+
+// predict finds the conflicts and the result locally. The server cannot try an
+// apply on ownership that is not yet repaired, so it judges a patch to that
+// result instead.
+func (a *application) predict(ctx context.Context) error {
+	conflicts, err := merge.Conflicts(a.base, a.body, a.manager, a.options)
+	if err != nil {
+		return a.unmergeable(err)
+	}
+	if err := a.resolve(conflicts); err != nil {
+		return a.orPredicted(err)
+	}
+	predicted, err := merge.ServerSide(a.base, a.body, a.manager, a.options)
+	if err != nil {
+		return a.unmergeable(err)
+	}
+	a.setResult(a.change, predicted)
+	// Only the server knows all that forcing would take.
+	a.change.steps.provisional = a.force && a.change.steps.repair == nil
+	if a.request.Local {
+		return nil
+	}
+	patch := without(mergePatch(a.live.Object, predicted), "metadata", "managedFields")
+	if err := a.dryRun(ctx, a.change, write{content: contentMerge, body: a.pinned(patch)}); err != nil {
+		return err
+	}
+	a.change.Result.Object = with(a.change.Result.Object, at(predicted, "metadata", "managedFields"), "metadata", "managedFields")
+	return nil
+}
+
+// reportedConflicts reads the conflicts in the server's answer.
+func (a *application) reportedConflicts(answer error) ([]merge.Conflict, error) {
+	var status *apierrors.StatusError
+	errors.As(answer, &status)
+	var conflicts []merge.Conflict
+	for _, cause := range status.ErrStatus.Details.Causes {
+		path, err := merge.ParsePath(cause.Field)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %s on %s", a.ref, cause.Message, cause.Field)
+		}
+		conflict := merge.Conflict{Path: path.Resolve(a.live.Object, a.body)}
+		quoted, _ := strconv.QuotedPrefix(strings.TrimPrefix(cause.Message, "conflict with "))
+		conflict.Owner.Manager, _ = strconv.Unquote(quoted)
+		owners := a.owners.Owners(conflict.Path)
+		if i := slices.IndexFunc(owners, func(o merge.Owner) bool { return o.Manager == conflict.Owner.Manager }); i >= 0 {
+			conflict.Owner = owners[i]
+		} else if !a.settle {
+			return nil, fmt.Errorf("%s: %w", a.ref, errStale)
+		}
+		conflict.Live, _ = conflict.Path.Get(a.live.Object)
+		conflict.Desired, _ = conflict.Path.Get(a.body)
+		conflicts = append(conflicts, conflict)
+	}
+	return conflicts, nil
+}
+
+// resolve decides each conflict, and adjusts the apply to the decisions.
+func (a *application) resolve(conflicts []merge.Conflict) error {
+	var stored map[string]any
+	if len(conflicts) > 0 {
+		stored, _ = merge.ThreeWay(nil, a.live.Object, a.body, a.options)
+	}
+	for _, conflict := range conflicts {
+		// The server compares before it applies defaults and tidies quantities,
+		// so it also reports values that would end as they are.
+		if value, found := conflict.Path.Get(stored); found && sameValue(value, conflict.Live) {
+			a.force = true
+			continue
+		}
+		switch a.decide(a.change, conflict) {
+		case Force:
+			a.force = true
+		case Yield:
+			a.body = conflict.Path.Remove(a.body)
+		}
+	}
+	return a.unresolved(a.change)
+}
