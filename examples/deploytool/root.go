@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fairlead-sdk/fairlead/chart/fetch"
+
 	"github.com/fairlead-sdk/fairlead/action/settings"
 )
 
@@ -21,6 +23,7 @@ type tool struct {
 	settings  *settings.Settings // the cluster flags and HELM_* variables
 	namespace string             // -n or HELM_NAMESPACE; empty when not given
 	debug     bool
+	paths     fetch.Paths
 }
 
 // errDifferent makes the program exit with 2, printing nothing more.
@@ -58,12 +61,16 @@ func (t *tool) rootCommand() *cobra.Command {
 	t.settings.AddFlags(flags)
 	root.PersistentPreRun = func(*cobra.Command, []string) { t.namespace = t.settings.Namespace }
 	flags.BoolVar(&t.debug, "debug", false, "print more detail")
+	t.registerPaths(flags)
 
 	// Releases.
 
 	// Rendering.
 
 	// Charts and repositories.
+	root.AddCommand(t.createCommand(), t.packageCommand(), t.verifyCommand(), t.showCommand())
+	root.AddCommand(t.pullCommand(), t.pushCommand(), t.registryCommand())
+	root.AddCommand(t.dependencyCommand(), t.repoCommand(), t.searchCommand())
 
 	return root
 }

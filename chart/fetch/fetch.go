@@ -1,0 +1,256 @@
+// Package fetch turns any reference to a chart into the chart, in memory:
+//
+//	./web                                   a directory
+//	web-1.2.0.tgz                           an archive
+//	https://charts.example/web-1.2.0.tgz    the URL of an archive
+//	stable/web                              a chart in a named repository
+//	oci://registry.example/charts/web       a chart in a registry
+//
+// Digests are always checked, and signatures on request. Nothing is read from
+// the environment or the home directory, and nothing is written, unless
+// [Options] names it.
+package fetch
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
+	"github.com/fairlead-sdk/fairlead/chart/internal/versions"
+	"github.com/fairlead-sdk/fairlead/chart/provenance"
+	"github.com/fairlead-sdk/fairlead/chart/remote"
+	"github.com/fairlead-sdk/fairlead/chart/repo"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
+)
+
+const maxParallel = 8
+
+// Options configures a [Client]. The zero value is ready to use.
+type Options struct {
+	// Remote holds the network settings, limits and progress callback.
+	Remote remote.Options
+	// Repositories give meaning to "name/chart". Their credentials also serve
+	// any request for a URL at or below theirs, which may start with oci://.
+	Repositories []repo.Repository
+	// RepositoryFile is a repositories.yaml with more of them. It is read by
+	// each call that needs it.
+	RepositoryFile string
+	// IndexDir holds saved indexes of named repositories, as Helm's repository
+	// cache does. A saved index is used if it has the version asked for.
+	IndexDir string
+	// CacheDir keeps downloaded archives by their digest, in the layout of
+	// Helm 4's content cache. Many processes can share it.
+	CacheDir string
+	// RegistryConfigFiles and RegistryCredentials supply credentials for OCI
+	// registries; see ConfigFiles and Credentials in the Options of package oci.
+	RegistryConfigFiles []string
+	RegistryCredentials func(ctx context.Context, registry string) (remote.Access, error)
+	// RemoteOnly refuses local paths. Set it when references come from people
+	// who must not read this machine's files.
+	RemoteOnly bool
+	// Load limits the charts.
+	Load chart.LoadOptions
+}
+
+// Request asks for one chart.
+type Request struct {
+	// Ref is the reference, or the chart's name if Repository is set.
+	Ref string
+	// Repository is the URL of a repository, or an oci:// path, to look in.
+	Repository string
+	// Version is exact or a range; empty means the newest but for prereleases.
+	// It does not apply to a local path.
+	Version string
+	// Digest, as "sha256:HEX", is what the archive must hash to.
+	Digest string
+	// Access is for the server that Repository or Ref names. Its credentials
+	// replace those of a configured repository.
+	Access remote.Access
+	// PlainHTTP reaches a registry without TLS.
+	PlainHTTP bool
+	// Refresh ignores a saved index.
+	Refresh bool
+	// Keyring, if set, must hold the key that signed the chart.
+	Keyring *provenance.Keyring
+	// Provenance gets the provenance file, if there is one, even with no Keyring.
+	Provenance bool
+}
+
+// Result is a fetched chart.
+type Result struct {
+	Chart *chart.Chart
+	// Archive is the chart as published, Digest its "sha256:HEX", and FileName
+	// the name under which it was published and signed. All three are empty
+	// for a local chart, unless the request had it checked.
+	Archive          []byte
+	Digest, FileName string
+	// Version is the one that the index or the registry's tags offered, and can
+	// be asked for again. It is empty for a path, a URL or a digest.
+	Version string
+	// Source is the path or URL that the chart came from, without credentials.
+	// For a registry it ends in the manifest's digest.
+	Source string
+	// Cached reports that the archive came from Options.CacheDir.
+	Cached bool
+	// Provenance is the provenance file, if it was asked for and exists.
+	Provenance []byte
+	// Verification is set if the request had a Keyring.
+	Verification *provenance.Verification
+	// Warnings tell of invalid index entries, a missing digest or provenance
+	// file, a deprecated chart, or a cache that could not be written.
+	Warnings []string
+}
+
+// Client fetches charts. It is safe for concurrent use, and reuses connections.
+type Client struct {
+	opts Options
+}
+
+var errNoClient = errors.New("the fetch client was not made by fetch.New")
+
+// New returns a client. It does no I/O.
+func New(opts Options) *Client {
+	opts.Remote = transfer.WithDefaults(opts.Remote)
+	opts.Repositories = slices.Clone(opts.Repositories)
+	opts.RegistryConfigFiles = slices.Clone(opts.RegistryConfigFiles)
+	return &Client{opts: opts}
+}
+
+func (c *Client) usable() bool { return c != nil && c.opts.Remote.HTTPClient != nil }
+
+// Get fetches one chart.
+func (c *Client) Get(ctx context.Context, r Request) (*Result, error) {
+	results, err := c.GetAll(ctx, []Request{r})
+	if err != nil {
+		return nil, err
+	}
+	return results[0], nil
+}
+
+// GetAll fetches charts in parallel, reading each repository's index once. The
+// results are in the order of the requests. If any fails there are none, and
+// the error joins every failure.
+func (c *Client) GetAll(ctx context.Context, requests []Request) ([]*Result, error) {
+	if !c.usable() {
+		return nil, errNoClient
+	}
+	b := c.newBatch()
+	locators := make([]locator, len(requests))
+	for i, r := range requests {
+		locators[i] = b.locator(r)
+	}
+	results := make([]*Result, len(requests))
+	err := parallel.Each(ctx, len(requests), maxParallel, func(i int) error {
+		found, err := locators[i](ctx)
+		if err == nil {
+			results[i], err = c.obtain(ctx, found, requests[i])
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// ReadURL downloads a file of up to 16 MiB, such as a values file, with the
+// client's retries and redirect rules.
+func (c *Client) ReadURL(ctx context.Context, url string, access remote.Access) ([]byte, error) {
+	if !c.usable() {
+		return nil, errNoClient
+	}
+	u, err := transfer.ParseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	t, err := transfer.New(u, access, c.opts.Remote)
+	if err != nil {
+		return nil, err
+	}
+	return t.Get(ctx, transfer.Request{URL: u, Limit: transfer.MaxSmallBytes, Text: true, Quiet: true})
+}
+
+// obtain gets and checks a located chart. Only one that passes is cached.
+func (c *Client) obtain(ctx context.Context, l *location, r Request) (result *Result, err error) {
+	result = &Result{Source: l.source, Version: l.version, Warnings: l.warnings}
+	pinned := transfer.NormalDigest(r.Digest)
+	if l.local && r.Keyring == nil && pinned == "" && !r.Provenance {
+		result.Chart, err = chart.LoadPath(l.source, c.opts.Load)
+		return result, err
+	}
+	cache := cache(c.opts.CacheDir)
+	if l.local {
+		cache = ""
+	}
+	if result.Archive, result.Cached = cache.get(l.digest, pinned); !result.Cached {
+		if result.Archive, err = l.download(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if result.Digest = transfer.Digest(result.Archive); pinned != "" && pinned != result.Digest {
+		return nil, &remote.DigestError{URL: l.source, Want: pinned, Got: result.Digest}
+	}
+	if result.Chart, err = chart.LoadArchive(bytes.NewReader(result.Archive), c.opts.Load); err != nil {
+		return nil, fmt.Errorf("%s: %w", l.source, err)
+	}
+	metadata := result.Chart.Metadata()
+	if result.FileName = l.fileName; result.FileName == "" {
+		result.FileName = metadata.Name + "-" + metadata.Version + ".tgz"
+	}
+	if err := l.checkVersion(metadata, r.Version); err != nil {
+		return nil, err
+	}
+	if err := verify(ctx, l, r, result); err != nil {
+		return nil, err
+	}
+	if metadata.Deprecated {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("chart %s is deprecated", metadata.Name))
+	}
+	if !result.Cached {
+		if err := cache.put(result.Digest, result.Archive); err != nil {
+			result.Warnings = append(result.Warnings, "the chart was not cached: "+err.Error())
+		}
+	}
+	return result, nil
+}
+
+// checkVersion holds a URL or digest to the version asked for beside it. An
+// index or a tag has made that choice already.
+func (l *location) checkVersion(m chart.Metadata, version string) error {
+	if l.local || l.version != "" || version == "" {
+		return nil
+	}
+	_, err := versions.Pick(l.source, []string{m.Version}, version)
+	return err
+}
+
+func verify(ctx context.Context, l *location, r Request, result *Result) (err error) {
+	if r.Keyring == nil && !r.Provenance {
+		return nil
+	}
+	result.Provenance, err = l.provenance(ctx)
+	if err != nil && !errors.Is(err, remote.ErrNotFound) {
+		return err
+	}
+	if r.Keyring == nil {
+		if err != nil {
+			result.Warnings = append(result.Warnings, result.FileName+" has no provenance file")
+		}
+		return nil
+	}
+	if result.Verification, err = r.Keyring.Verify(result.FileName, result.Archive, result.Provenance); err != nil {
+		return err
+	}
+	// Indexes and tags are not signed, so they could offer another signed chart,
+	// or an old version with known faults, in place of the one asked for.
+	m := result.Chart.Metadata()
+	if l.name != "" && l.name != m.Name || versions.Valid(l.version) && !versions.Same(l.version, m.Version) {
+		detail := fmt.Sprintf("asked for %s %s, got %s %s", l.name, l.version, m.Name, m.Version)
+		return &provenance.Error{File: result.FileName, Reason: provenance.OtherFile, Detail: detail}
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+// Package provenance signs chart archives with OpenPGP keys, RSA or Ed25519,
+// and verifies them. The provenance files are those of Helm: a clear-signed
+// text that holds the chart's metadata and the archive's name and digest.
+package provenance
+
+import (
+	"bytes"
+	"crypto"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/clearsign"
+	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
+	"github.com/ProtonMail/go-crypto/openpgp/packet"
+	"sigs.k8s.io/yaml"
+
+	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
+)
+
+// separator stands between the metadata and the digests.
+const separator = "\n...\n"
+
+type digests struct {
+	Files map[string]string `json:"files"`
+}
+
+// Sign returns the provenance file for an archive. It holds the last element of
+// fileName, so the archive must be published under that name.
+func (s *Signer) Sign(fileName string, archive []byte) ([]byte, error) {
+	if s == nil || s.key == nil || fileName == "" {
+		return nil, errors.New("signing needs a key and the archive's file name")
+	}
+	c, err := chart.LoadArchive(bytes.NewReader(archive), chart.LoadOptions{})
+	if err != nil {
+		return nil, err
+	}
+	metadata, err := yaml.Marshal(c.Metadata())
+	if err != nil {
+		return nil, err
+	}
+	files, err := yaml.Marshal(digests{map[string]string{filepath.Base(fileName): transfer.Digest(archive)}})
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	w, err := clearsign.Encode(&out, s.key, &packet.Config{DefaultHash: crypto.SHA512})
+	if err == nil {
+		_, err = w.Write(slices.Concat(metadata, []byte(separator), files))
+		err = errors.Join(err, w.Close())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("signing %s: %w", fileName, err)
+	}
+	return append(out.Bytes(), '\n'), nil
+}
+
+// Verification says who vouches for an archive.
+type Verification struct {
+	// SignedBy holds the key's user IDs, and Fingerprint identifies it.
+	SignedBy    []string
+	Fingerprint string
+	SignedAt    time.Time
+	// Digest is the archive's, as "sha256:HEX".
+	Digest string
+}
+
+// Reason is why an archive failed verification.
+type Reason string
+
+// The reasons of an [Error].
+const (
+	Unsigned     Reason = "it has no provenance file"
+	Malformed    Reason = "its provenance file is malformed"
+	UnknownKey   Reason = "it is signed by a key that is not in the keyring"
+	UnusableKey  Reason = "the key or signature has expired or is revoked"
+	BadSignature Reason = "the signature is invalid"
+	OtherFile    Reason = "the signature is for another file"
+	Changed      Reason = "its digest is not the one that was signed"
+)
+
+// Error is an archive that failed verification.
+type Error struct {
+	File   string
+	Reason Reason
+	Detail string
+}
+
+func (e *Error) Error() string {
+	text := fmt.Sprintf("cannot verify %s: %s", e.File, e.Reason)
+	if e.Detail != "" {
+		text += " (" + e.Detail + ")"
+	}
+	return text
+}
+
+// Verify checks that a key of the keyring signed this archive under this file
+// name. If not, the error is an [*Error].
+func (k *Keyring) Verify(fileName string, archive, provenance []byte) (*Verification, error) {
+	if k == nil {
+		return nil, errors.New("no keyring")
+	}
+	fileName = filepath.Base(fileName)
+	fail := func(reason Reason, detail string) (*Verification, error) {
+		return nil, &Error{File: fileName, Reason: reason, Detail: detail}
+	}
+	if len(provenance) == 0 {
+		return fail(Unsigned, "")
+	}
+	block, _ := clearsign.Decode(bytes.TrimPrefix(provenance, []byte("\ufeff")))
+	if block == nil {
+		return fail(Malformed, "not an OpenPGP signed message")
+	}
+	signature, signer, err := openpgp.VerifyDetachedSignature(k.entities, bytes.NewReader(block.Bytes), block.ArmoredSignature.Body, nil)
+	switch {
+	case errors.Is(err, pgperrors.ErrUnknownIssuer):
+		return fail(UnknownKey, "")
+	case errors.Is(err, pgperrors.ErrKeyExpired), errors.Is(err, pgperrors.ErrKeyRevoked), errors.Is(err, pgperrors.ErrSignatureExpired):
+		return fail(UnusableKey, err.Error())
+	case err != nil:
+		return fail(BadSignature, err.Error())
+	case slices.Contains([]crypto.Hash{crypto.MD5, crypto.SHA1, crypto.RIPEMD160}, signature.Hash):
+		return fail(BadSignature, signature.Hash.String()+" is too weak")
+	}
+	var signed digests
+	_, files, _ := bytes.Cut(block.Plaintext, []byte(separator))
+	if yaml.Unmarshal(files, &signed) != nil || len(signed.Files) == 0 {
+		return fail(Malformed, "it lists no files")
+	}
+	want, listed := signed.Files[fileName]
+	if !listed {
+		return fail(OtherFile, fmt.Sprintf("%q", slices.Sorted(maps.Keys(signed.Files))))
+	}
+	if got := transfer.Digest(archive); got != want {
+		return fail(Changed, fmt.Sprintf("signed %s, got %s", want, got))
+	}
+	return &Verification{SignedBy: userIDs(signer), Fingerprint: fingerprint(signer), SignedAt: signature.CreationTime, Digest: want}, nil
+}

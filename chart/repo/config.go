@@ -1,0 +1,165 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"sigs.k8s.io/yaml"
+
+	"github.com/fairlead-sdk/fairlead/chart/internal/atomicfile"
+	"github.com/fairlead-sdk/fairlead/chart/remote"
+	"github.com/fairlead-sdk/fairlead/internal/spelling"
+)
+
+// Config is a list of named repositories, as in Helm's repositories.yaml.
+type Config struct {
+	Repositories []Repository
+}
+
+// UnknownRepositoryError is a name that a [Config] does not hold. It matches
+// [remote.ErrNotFound].
+type UnknownRepositoryError struct {
+	Name    string
+	Nearest []string
+}
+
+func (e *UnknownRepositoryError) Error() string {
+	if len(e.Nearest) > 0 {
+		return fmt.Sprintf("no repository named %q; nearest: %s", e.Name, strings.Join(e.Nearest, ", "))
+	}
+	return fmt.Sprintf("no repository named %q", e.Name)
+}
+
+// Is matches [remote.ErrNotFound].
+func (e *UnknownRepositoryError) Is(target error) bool { return target == remote.ErrNotFound }
+
+// Get returns the repository of that name, or an [*UnknownRepositoryError].
+func (c Config) Get(name string) (Repository, error) {
+	var names []string
+	for _, r := range c.Repositories {
+		if r.Name == name {
+			return r, nil
+		}
+		names = append(names, r.Name)
+	}
+	return Repository{}, &UnknownRepositoryError{Name: name, Nearest: spelling.Nearest(name, names, 3)}
+}
+
+// Set adds r, or replaces the repository of the same name.
+func (c *Config) Set(r Repository) {
+	if i := slices.IndexFunc(c.Repositories, func(old Repository) bool { return old.Name == r.Name }); i >= 0 {
+		c.Repositories[i] = r
+		return
+	}
+	c.Repositories = append(c.Repositories, r)
+}
+
+// Remove drops the repository of that name, or returns an [*UnknownRepositoryError].
+func (c *Config) Remove(name string) error {
+	if _, err := c.Get(name); err != nil {
+		return err
+	}
+	c.Repositories = slices.DeleteFunc(c.Repositories, func(r Repository) bool { return r.Name == name })
+	return nil
+}
+
+type configFile struct {
+	APIVersion   string        `json:"apiVersion"`
+	Generated    time.Time     `json:"generated"`
+	Repositories []configEntry `json:"repositories"`
+}
+
+type configEntry struct {
+	Name     string `json:"name"`
+	URL      string `json:"url"`
+	Username string `json:"username"`
+	Password string `json:"password"`
+	CertFile string `json:"certFile"`
+	KeyFile  string `json:"keyFile"`
+	CAFile   string `json:"caFile"`
+	Insecure bool   `json:"insecure_skip_tls_verify"`
+	Pass     bool   `json:"pass_credentials_all"`
+}
+
+// LoadConfig reads a repositories.yaml. A missing file is an empty list.
+func LoadConfig(path string) (Config, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return Config{}, nil
+	}
+	if err != nil {
+		return Config{}, err
+	}
+	var file struct {
+		Repositories []configEntry `json:"repositories"`
+	}
+	if err := yaml.Unmarshal(data, &file); err != nil {
+		// Other messages may quote a password, such as one that starts with "*".
+		if _, position, ok := strings.Cut(err.Error(), "yaml: line "); ok {
+			return Config{}, fmt.Errorf("%s is not valid YAML: line %s", path, position)
+		}
+		return Config{}, fmt.Errorf("%s is not a list of repositories: a value has the wrong type or needs quotes", path)
+	}
+	var c Config
+	for _, e := range file.Repositories {
+		if e != (configEntry{}) {
+			c.Repositories = append(c.Repositories, Repository{Name: e.Name, URL: e.URL, Access: remote.Access{
+				Username: e.Username, Password: e.Password, PassCredentials: e.Pass,
+				CertFile: e.CertFile, KeyFile: e.KeyFile, CAFile: e.CAFile, InsecureSkipVerify: e.Insecure,
+			}})
+		}
+	}
+	return c, nil
+}
+
+// EditConfig changes a repositories.yaml, making it if need be. It holds the
+// lock that Helm takes, so edits from many processes are all kept. If edit
+// fails nothing is written. Passwords are stored in clear text, as Helm
+// stores them, in a file that only its owner can read.
+func EditConfig(ctx context.Context, path string, edit func(*Config) error) error {
+	if path == "" || edit == nil {
+		return errors.New("editing the repositories needs a path and a function")
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	lock := flock.New(strings.TrimSuffix(path, filepath.Ext(path)) + ".lock")
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return fmt.Errorf("locking %s: %w", lock.Path(), err)
+	}
+	defer lock.Close()
+
+	c, err := LoadConfig(path)
+	if err != nil {
+		return err
+	}
+	if err := edit(&c); err != nil {
+		return err
+	}
+	file := configFile{Generated: time.Now().UTC(), Repositories: []configEntry{}}
+	for _, r := range c.Repositories {
+		a := r.Access
+		if err := validateName(r.Name); err != nil {
+			return err
+		}
+		if a.Token != "" || len(a.CA)+len(a.Cert)+len(a.Key) > 0 {
+			return fmt.Errorf("repository %q: Helm's file has no place for a token, or for certificates that are not files", r.Name)
+		}
+		file.Repositories = append(file.Repositories, configEntry{
+			Name: r.Name, URL: r.URL, Username: a.Username, Password: a.Password, Pass: a.PassCredentials,
+			CertFile: a.CertFile, KeyFile: a.KeyFile, CAFile: a.CAFile, Insecure: a.InsecureSkipVerify,
+		})
+	}
+	data, err := yaml.Marshal(file)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, data, 0o600)
+}
