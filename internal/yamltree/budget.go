@@ -1,6 +1,12 @@
 package yamltree
 
-import "reflect"
+import (
+	"reflect"
+	"strings"
+)
+
+// shallow is the depth up to which indentation adds little to a string's size.
+const shallow = 16
 
 // budget tracks a walk over a tree against the depth and a number of bytes.
 type budget struct {
@@ -24,7 +30,11 @@ func (b *budget) measure(tree any, depth int) error {
 	switch t := tree.(type) {
 	case nil, bool, float64, int64, int:
 	case string:
-		return b.spend(len(t), depth)
+		size := len(t)
+		if depth > shallow { // each line, written or folded, is indented
+			size += 2 * depth * (strings.Count(t, "\n") + strings.Count(t, " "))
+		}
+		return b.spend(size, depth)
 	case map[string]any:
 		for k, v := range t {
 			if err := b.measureEntry(len(k), v, depth+1); err != nil {

@@ -66,6 +66,9 @@ func Decode(doc []byte, n Numbers) (any, error) {
 // Decode is the package's Decode under these limits.
 func (l Limits) Decode(doc []byte, n Numbers) (any, error) {
 	l = l.withDefaults()
+	if tree, ok := decodeCommon(doc, n, l.Depth); ok {
+		return tree, nil
+	}
 	return l.decodeGeneral(doc, n)
 }
 

@@ -12,7 +12,7 @@ import "fmt"
 const (
 	DefaultDepth      = 500
 	DefaultAliasBytes = 16 << 20
-	DefaultTreeBytes  = 256 << 20
+	DefaultTreeBytes  = 64 << 20
 )
 
 // What a map entry or list item, and a map itself, count towards a byte limit

@@ -1,0 +1,31 @@
+package yamltree
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/fairlead-sdk/fairlead/internal/testtools"
+)
+
+func TestCorpusRenderedByHelm(t *testing.T) {
+	t.Parallel()
+	archives, _ := filepath.Glob(filepath.Join(os.Getenv("FAIRLEAD_CORPUS"), "charts", "*.tgz"))
+	if len(archives) == 0 || testing.Short() {
+		t.Skip("needs Helm, and FAIRLEAD_CORPUS to name a folder of public charts")
+	}
+	helm := testtools.Path(t, "helm4")
+	files := map[string][]byte{}
+	for _, name := range archives {
+		cmd := exec.CommandContext(t.Context(), helm, "template", name)
+		cmd.Env = []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + os.DevNull}
+		if out, err := cmd.Output(); err == nil { // some charts need values
+			files[filepath.Base(name)] = out
+		}
+	}
+	if len(files) < len(archives)/2 {
+		t.Fatalf("Helm rendered only %d of %d charts", len(files), len(archives))
+	}
+	checkStreams(t, files)
+}
