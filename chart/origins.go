@@ -25,6 +25,9 @@ func (r *Resolved) Origins(path []string) []values.Origin {
 		origins = append(origins, root.user.Origins(source)...)
 		origins = append(origins, root.defaultOrigins(source)...)
 	}
+	if i := slices.Index(path, globalKey); len(origins) == 0 && i >= 0 && len(path) > i+3 {
+		origins = root.pooledOrigins(root, path[i:])
+	}
 	// An import can lead to a place that was already reached.
 	type place struct {
 		file, flag string
@@ -80,6 +83,19 @@ func (r *Resolved) writtenOrigins(path []string) []values.Origin {
 		if sub := r.subchart(path[0]); sub != nil {
 			origins = append(origins, sub.defaultOrigins(path[1:])...)
 		}
+	}
+	return origins
+}
+
+// pooledOrigins finds the subchart that added a deep global for all to see.
+func (r *Resolved) pooledOrigins(root *Resolved, global []string) []values.Origin {
+	if valueAt(root.final, global) == nil {
+		return nil
+	}
+	var origins []values.Origin
+	for _, sub := range r.Subcharts {
+		path := append(sub.keys(), global...)
+		origins = slices.Concat(origins, root.user.Origins(path), root.defaultOrigins(path), sub.pooledOrigins(root, global))
 	}
 	return origins
 }

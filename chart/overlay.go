@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
-
-const globalKey = "global"
 
 // resolver combines value trees for one call of Resolve. It never writes to a
 // map that it is given: results share whatever did not change, so that the
@@ -134,9 +131,11 @@ func (s *resolver) settle(r *Resolved, given map[string]any, mode nulls) map[str
 		if !s.spend(len(subGiven)) {
 			break
 		}
-		out.setMap(name, s.settle(sub, s.withGlobals(subGiven, out.entries), mode))
+		view := s.settle(sub, s.withGlobals(subGiven, out.entries), mode)
+		out.setMap(name, view)
+		out.entries = s.withPooledGlobals(out.entries, view)
 	}
-	return out.entries
+	return s.spreadPooledGlobals(r, out.entries)
 }
 
 func notMapError(sub *Resolved) error {
@@ -145,94 +144,4 @@ func notMapError(sub *Resolved) error {
 		e.File, e.Line, e.Flag = origins[0].File, origins[0].Line, origins[0].Flag
 	}
 	return e
-}
-
-// withGlobals returns a subchart's values with its parent's globals over its
-// own. Where only one side has a map, the subchart's side stays.
-func (s *resolver) withGlobals(child, parent map[string]any) map[string]any {
-	own, ownOK := globalsOf(child)
-	inherited, inheritedOK := globalsOf(parent)
-	if !ownOK || !inheritedOK || !s.spend(len(own)+len(inherited)) {
-		return child
-	}
-	globals := draft{entries: own}
-	for key, value := range inherited {
-		old, present := own[key]
-		oldMap, wasMap := old.(map[string]any)
-		newMap, isMap := value.(map[string]any)
-		switch {
-		case isMap && wasMap:
-			globals.setMap(key, s.overlay(newMap, oldMap, keepNulls))
-		case !present, !isMap && !wasMap:
-			globals.own(len(inherited))[key] = value
-		}
-	}
-	out := draft{entries: child}
-	out.setMap(globalKey, globals.entries)
-	return out.entries
-}
-
-// globalsOf reports false if "global" is set to something other than a map.
-func globalsOf(tree map[string]any) (map[string]any, bool) {
-	value, present := tree[globalKey]
-	if !present {
-		return map[string]any{}, true
-	}
-	globals, ok := value.(map[string]any)
-	return globals, ok
-}
-
-// valueImport is one entry of import-values, as paths in the parent's values.
-type valueImport struct {
-	from, to []string
-}
-
-// gatherDefaults folds the defaults of subcharts, and what is imported from
-// them, into the defaults of each chart that declares dependencies.
-func (s *resolver) gatherDefaults(r *Resolved) {
-	for _, sub := range r.Subcharts {
-		s.gatherDefaults(sub)
-	}
-	if len(r.Metadata.Dependencies) == 0 {
-		return
-	}
-	gathered := s.settle(r, nil, keepNulls)
-	var imported map[string]any
-	for i := range r.Metadata.Dependencies {
-		d := &r.Metadata.Dependencies[i]
-		entries := d.ImportValues
-		d.ImportValues = nil
-		for _, entry := range entries {
-			child, parent, ok := importPaths(entry)
-			if !ok {
-				s.fail(&FileError{File: r.Path() + "/" + metadataFile,
-					Err: fmt.Errorf("import-values of %s: an entry must be a name, or a map with child and parent", d.Name)})
-				return
-			}
-			d.ImportValues = append(d.ImportValues, map[string]any{"child": child, "parent": parent})
-			imp := valueImport{from: strings.Split(d.Name+"."+child, ".")}
-			if parent != "." {
-				imp.to = strings.Split(parent, ".")
-			}
-			table, ok := valueAt(gathered, imp.from).(map[string]any)
-			if !ok || !s.spend(len(imp.to)) {
-				continue
-			}
-			for _, key := range slices.Backward(imp.to) {
-				table = map[string]any{key: table}
-			}
-			r.imports = append(r.imports, imp)
-			imported = s.overlay(imported, table, keepNulls)
-		}
-	}
-	r.defaults = s.overlay(gathered, imported, keepNulls)
-}
-
-func importPaths(entry any) (child, parent string, ok bool) {
-	if name, ok := entry.(string); ok {
-		return "exports." + name, ".", true
-	}
-	child, childOK := valueAt(entry, []string{"child"}).(string)
-	parent, parentOK := valueAt(entry, []string{"parent"}).(string)
-	return child, parent, childOK && parentOK
 }
