@@ -167,6 +167,11 @@ func (t *tracer) describe(r *Run, e *Error) {
 			e.spans = spansOf(t.args[r.first], len(e.Message))
 		}
 	}
+	for _, site := range append(slices.Clip(r.calls), callSite{r.tmpl, r.node}) {
+		if pos := int(site.node.Position()); site.tmpl.source != nil {
+			g.value(sliceSpans(site.tmpl.source, pos, pos+1)[0].src)
+		}
+	}
 	g.assumed(t.conds)
 	e.Origin = g.origin()
 }

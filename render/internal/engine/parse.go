@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -54,42 +53,49 @@ func syntaxError(file, text string, err error) *Error {
 		line, _ = strconv.Atoi(m[1])
 		message = strings.ReplaceAll(m[2], topName+":", "line ")
 	}
-	return &Error{Message: message, Syntax: true, Frames: []Frame{{File: file, Text: text, Line: line}}}
+	return &Error{Message: message, Echoes: file == "", Frames: []Frame{{File: file, Text: text, Line: line}}}
 }
 
 // Set is the one namespace that all templates of a chart and its subcharts
 // share. Once filled, it is safe for concurrent runs.
 type Set struct {
 	templates map[string]*Template
-}
-
-// Override says that a definition replaced a different one of the same name.
-type Override struct {
-	Name string
-	// Loser is the file of the replaced definition.
-	Loser string
+	replaced  []*Template
 }
 
 // Add adds a file and its definitions, which replace earlier ones unless they
-// are empty. It returns the definitions that it changed, sorted by name.
-func (s *Set) Add(file string, p *Parsed) []Override {
+// are empty.
+func (s *Set) Add(file string, p *Parsed) {
 	if s.templates == nil {
 		s.templates = map[string]*Template{}
 	}
 	s.templates[file] = &Template{name: file, file: file, parsed: p, root: p.top}
-	var overrides []Override
-	for _, name := range slices.Sorted(maps.Keys(p.defines)) {
-		root := p.defines[name].Root
+	for name, tree := range p.defines {
 		if old := s.templates[name]; old != nil {
-			if parse.IsEmptyTree(root) {
+			if parse.IsEmptyTree(tree.Root) {
 				continue
 			}
-			if old.root != root && !parse.IsEmptyTree(old.root) && old.root.String() != root.String() {
-				overrides = append(overrides, Override{Name: name, Loser: old.file})
-			}
+			s.replaced = append(s.replaced, old)
 		}
-		s.templates[name] = &Template{name: name, file: file, parsed: p, root: root}
+		s.templates[name] = &Template{name: name, file: file, parsed: p, root: tree.Root}
 	}
+}
+
+// Override says that the definition in one file hides a different one.
+type Override struct {
+	Name, Winner, Loser string
+}
+
+// Overrides returns them sorted by name.
+func (s *Set) Overrides() []Override {
+	var overrides []Override
+	for _, old := range s.replaced {
+		now := s.templates[old.name]
+		if now.root != old.root && !parse.IsEmptyTree(old.root) && now.root.String() != old.root.String() {
+			overrides = append(overrides, Override{old.name, now.file, old.file})
+		}
+	}
+	slices.SortStableFunc(overrides, func(a, b Override) int { return strings.Compare(a.Name, b.Name) })
 	return overrides
 }
 

@@ -127,8 +127,6 @@ type Error struct {
 	Frames []Frame
 	// Expression is the source of what failed, and Func the function, if any.
 	Expression, Func string
-	// Syntax is set if the text did not parse.
-	Syntax bool
 	// Raised is set if the message is the chart's own, from fail or required.
 	Raised bool
 	// Echoes is set if the message may repeat parts of a value.

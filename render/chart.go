@@ -1,0 +1,138 @@
+package render
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/render/internal/engine"
+)
+
+// ChartOptions configure the rendering of a chart.
+type ChartOptions struct {
+	// Funcs add to, or replace, the template functions, under the rules of
+	// text/template. They may be called concurrently, and must not change their
+	// arguments. A panic in one becomes an error.
+	Funcs  map[string]any
+	Limits Limits
+	// SkipSchema turns off the check against values.schema.json.
+	SkipSchema bool
+	Schema     chart.SchemaOptions
+	// SubchartNotes adds the notes of subcharts to the chart's own.
+	SubchartNotes bool
+	// EnableDNS lets getHostByName query DNS. Otherwise it returns nothing.
+	EnableDNS bool
+}
+
+// Chart returns a source that renders c. Templates are parsed when first
+// needed, and only once, so keep the source to render the chart again.
+func Chart(c *chart.Chart, opts ChartOptions) Source {
+	opts.Funcs = maps.Clone(opts.Funcs)
+	s := &chartSource{chart: c, opts: opts}
+	s.templates = sync.OnceValues(func() (*templateCache, error) {
+		e, err := engine.New(engine.Options{Funcs: opts.Funcs, Limits: engine.Limits(opts.Limits), EnableDNS: opts.EnableDNS})
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrInvalidInput, err)
+		}
+		return newTemplateCache(e), nil
+	})
+	return s
+}
+
+type chartSource struct {
+	chart     *chart.Chart
+	opts      ChartOptions
+	templates func() (*templateCache, error)
+	crds      crdCache
+}
+
+func (s *chartSource) Digest() string {
+	if s.chart == nil || len(s.opts.Funcs) > 0 || s.opts.EnableDNS {
+		return ""
+	}
+	// The version stands for the rules of rendering.
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendln(nil, helmVersion, s.chart.Digest(), s.opts.SubchartNotes)))
+}
+
+func (s *chartSource) Render(ctx context.Context, in Input) (*Result, error) {
+	r, err := s.prepare(ctx, in.withDefaults())
+	if err != nil {
+		return nil, err
+	}
+	if err := r.execute(ctx); err != nil {
+		return nil, err
+	}
+	result := &Result{
+		Chart:     r.resolved,
+		Notes:     r.notes(s.opts.SubchartNotes),
+		Warnings:  append([]string(nil), r.templates.warnings...),
+		APIsAsked: r.asked,
+		crds:      &s.crds,
+		rendering: r,
+	}
+	if r.resolved.Metadata.Deprecated {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("chart %s is deprecated", r.resolved.Metadata.Name))
+	}
+	if err := result.assemble(ctx, r.input.Namespace, r.documents()); err != nil {
+		if failure := (*Error)(nil); errors.As(err, &failure) {
+			failure.output = r.rawOutput
+		}
+		return nil, err
+	}
+	return result, nil
+}
+
+// prepare does all that comes before the templates run.
+func (s *chartSource) prepare(ctx context.Context, in Input) (*rendering, error) {
+	if s.chart == nil {
+		return nil, fmt.Errorf("%w: the chart is nil", ErrInvalidInput)
+	}
+	cache, err := s.templates()
+	if err != nil {
+		return nil, err
+	}
+	r := &rendering{engine: cache.engine, input: in}
+	if r.resolved, err = s.chart.Resolve(in.Values); err != nil {
+		return nil, err
+	}
+	if m := r.resolved.Metadata; m.Type == chart.TypeLibrary {
+		return nil, fmt.Errorf("chart %s: %w", m.Name, ErrLibraryChart)
+	}
+	var crds []Object
+	if in.OwnCRDs {
+		if crds, err = s.crds.objects(r.resolved); err != nil {
+			return nil, err
+		}
+	}
+	if r.capabilities, err = in.Capabilities.forTemplates(crds); err != nil {
+		return nil, err
+	}
+	if err := s.chart.CheckKubeVersion(r.capabilities.KubeVersion.Version); err != nil {
+		return nil, err
+	}
+	var schemaErr, parseErr error
+	err = parallel.All(ctx, func() error {
+		if !s.opts.SkipSchema {
+			schemaErr = r.resolved.Validate(ctx, s.opts.Schema)
+		}
+		return nil
+	}, func() error {
+		r.templates, parseErr = cache.load(ctx, r.resolved)
+		return nil
+	})
+	return r, firstError(err, schemaErr, parseErr)
+}
+
+func firstError(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,240 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sort"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/internal/yamltree"
+	"github.com/fairlead-sdk/fairlead/render/internal/engine"
+)
+
+// Document is one YAML document of a source. See [Assemble].
+type Document struct {
+	// Source names the file that it came from.
+	Source string
+	// Text has no line that starts with "---". It is read as it will be stored:
+	// with one more newline at its end.
+	Text string
+	// Line is where Text starts in that file, or 0 if it is not from a file.
+	Line int
+	// Explain, if set, answers [Result.Explain] for the document's objects.
+	// Otherwise the answer is the field's line in Source.
+	Explain func(ctx context.Context, o Object, field string) (*Explanation, error)
+}
+
+type document struct {
+	Document
+	rendering *rendering // nil unless a template wrote it
+	offset    int        // of Text in that template's output
+
+	tree map[string]any // nil if it holds only comments
+	kind string
+}
+
+// splitDocuments yields each document with its offset, as Helm cuts them: at
+// any line that starts with "---", dropping leading white space only.
+func splitDocuments(stream string) iter.Seq2[int, string] {
+	const marker = "---"
+	return func(yield func(int, string) bool) {
+		start := len(stream) - len(strings.TrimLeftFunc(stream, unicode.IsSpace))
+		if strings.HasPrefix(stream[start:], marker) {
+			start += len(marker)
+		}
+		for start < len(stream) {
+			end := len(stream)
+			if i := strings.Index(stream[start:], "\n"+marker); i >= 0 {
+				end = start + i + 1
+			}
+			if text := strings.TrimLeftFunc(stream[start:end], unicode.IsSpace); text != "" && !yield(end-len(text), text) {
+				return
+			}
+			start = end + len(marker)
+		}
+	}
+}
+
+const sourceComment = "# Source: "
+
+func writeDocument(b *strings.Builder, source, text string) {
+	b.WriteString("---\n" + sourceComment)
+	b.WriteString(printable(source))
+	b.WriteByte('\n')
+	b.WriteString(text)
+	b.WriteByte('\n')
+}
+
+// flaw is what is wrong with a document, and where.
+type flaw struct {
+	line    int // in the document, from 1
+	message string
+	cause   error
+}
+
+func decodeText(text string) (any, error) {
+	return yamltree.Decode(append(append(make([]byte, 0, len(text)+1), text...), '\n'), yamltree.Integers)
+}
+
+// decode parses the document, and checks the fields that Helm reads from it.
+func (d *document) decode() *flaw {
+	if r := d.rendering; r != nil && r.engine.Limits().TooManyNodes(d.Text) {
+		err := &LimitError{Limit: "Items", What: "the number of items in a document", Max: r.engine.Limits().Items}
+		return &flaw{1, err.Error(), err}
+	}
+	tree, err := decodeText(d.Text)
+	if limit := (*yamltree.LimitError)(nil); errors.As(err, &limit) {
+		err := &LimitError{What: "the document's " + limit.Limit, Max: int(limit.Max)}
+		return &flaw{1, err.Error(), err}
+	} else if syntax := (*yamltree.SyntaxError)(nil); errors.As(err, &syntax) {
+		return &flaw{faultyLine(d.Text, syntax.Line), "invalid YAML: " + syntax.Message, ErrInvalidDocument}
+	}
+	if tree == nil {
+		return nil
+	}
+	var isMap bool
+	if d.tree, isMap = tree.(map[string]any); !isMap {
+		return &flaw{d.lineOf(""), "the document is not a map, and so no Kubernetes object", ErrInvalidDocument}
+	}
+	if field, want := misshapen(d.tree); field != "" {
+		return &flaw{d.lineOf(field), field + " must be " + want, ErrInvalidDocument}
+	}
+	d.kind = textAt(d.tree, "kind")
+	return nil
+}
+
+// misshapen returns the first identifying field of the wrong shape, if any.
+func misshapen(object map[string]any) (field, want string) {
+	isText := func(v any) bool {
+		_, ok := engine.ScalarText(v)
+		return ok || v == nil
+	}
+	for _, field := range []string{"apiVersion", "kind", "metadata.name"} {
+		if !isText(valueAt(object, strings.Split(field, ".")...)) {
+			return field, "a string"
+		}
+	}
+	var m map[string]any
+	for _, field := range []string{"metadata", "metadata.annotations"} {
+		v := valueAt(object, strings.Split(field, ".")...)
+		if m, _ = v.(map[string]any); m == nil && v != nil {
+			return field, "a map"
+		}
+	}
+	for key, v := range m {
+		if isText(v) {
+			continue
+		}
+		if name := fmt.Sprintf("metadata.annotations[%q]", key); field == "" || name < field {
+			field = name
+		}
+	}
+	return field, "a string"
+}
+
+func (d *document) lineOf(field string) int {
+	span, _ := yamltree.Locate([]byte(d.Text), field)
+	return max(span.Line, 1)
+}
+
+// faultyLine finds the line that breaks a document: the one after the longest
+// beginning that still parses. The line that the parser reports is where it
+// gave up, which is often one off, and far off after an unclosed quote.
+func faultyLine(text string, reported int) int {
+	var ends []int
+	end := 0
+	for line := range strings.Lines(text) {
+		end += len(line)
+		ends = append(ends, end)
+	}
+	budget := 32 << 20
+	parses := func(lines int) bool {
+		budget -= ends[lines-1]
+		tree, err := decodeText(text[:ends[lines-1]])
+		_, isText := tree.(string) // stray text only fails at the next key
+		return err == nil && !isText
+	}
+	line := min(reported+1, len(ends))
+	if reported == 0 || parses(line) {
+		line = min(1+sort.Search(len(ends), func(i int) bool { return budget < 0 || !parses(i+1) }), len(ends))
+	}
+	for line > 1 && budget > 0 && !parses(line-1) {
+		line--
+	}
+	if budget <= 0 {
+		return max(min(reported, len(ends)), 1)
+	}
+	return line
+}
+
+// placed is an object and where it stands.
+type placed struct {
+	Object
+	doc    *document
+	prefix string // its path in a List, such as "items[2]."
+}
+
+func (d *document) whole() placed {
+	return placed{Object: Object{&unstructured.Unstructured{Object: d.tree}, d.Source, d.Text}, doc: d}
+}
+
+// objects returns the document's object, or the items of its List.
+func (d *document) objects() ([]placed, *flaw) {
+	if d.tree == nil {
+		return nil, nil
+	}
+	return d.whole().flatten()
+}
+
+func (p placed) flatten() ([]placed, *flaw) {
+	tree := p.Unstructured.Object
+	kind, isList := strings.CutSuffix(textAt(tree, "kind"), "List")
+	content, hasItems := tree["items"]
+	items, ok := content.([]any)
+	if !isList || !ok && content != nil || !hasItems && kind != "" {
+		return []placed{p}, nil
+	}
+	var all []placed
+	for i, item := range items {
+		field := fmt.Sprintf("%sitems[%d]", p.prefix, i)
+		object, isMap := item.(map[string]any)
+		if item == nil {
+			continue
+		} else if !isMap {
+			return nil, &flaw{p.doc.lineOf(field), field + " is not a map, and so no Kubernetes object", ErrInvalidDocument}
+		}
+		if object["kind"] == nil && object["apiVersion"] == nil && kind != "" {
+			object["kind"], object["apiVersion"] = kind, tree["apiVersion"]
+		}
+		text, err := yamltree.Encode(object)
+		if err != nil {
+			return nil, &flaw{p.doc.lineOf(field), err.Error(), ErrInvalidDocument}
+		}
+		own := Object{&unstructured.Unstructured{Object: object}, p.Source, strings.TrimSuffix(string(text), "\n")}
+		nested, bad := placed{own, p.doc, field + "."}.flatten()
+		if bad != nil {
+			return nil, bad
+		}
+		all = append(all, nested...)
+	}
+	return all, nil
+}
+
+func valueAt(tree any, keys ...string) any {
+	for _, key := range keys {
+		entries, _ := tree.(map[string]any)
+		tree = entries[key]
+	}
+	return tree
+}
+
+// textAt reads a scalar as text, as Helm does with an unquoted name or weight.
+func textAt(tree any, keys ...string) string {
+	text, _ := engine.ScalarText(valueAt(tree, keys...))
+	return text
+}

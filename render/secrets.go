@@ -1,0 +1,172 @@
+package render
+
+import (
+	"cmp"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fairlead-sdk/fairlead/render/internal/engine"
+)
+
+// minSecretText is the length from which a secret's text is also masked where
+// it turns up by other ways than the traced ones. Shorter texts, such as a port
+// in a Secret's configuration file, turn up by chance.
+const minSecretText = 6
+
+// secrets knows which inputs of a traced rendering must not be shown: those
+// that reach the data of a Secret, are read from a Secret, or are named like a
+// credential. The zero value knows of none.
+type secrets struct {
+	inputs   map[*engine.Input]bool
+	scrubber *strings.Replacer
+}
+
+func (t *tracedRendering) findSecrets() *secrets {
+	s := &secrets{inputs: map[*engine.Input]bool{}}
+	add := func(inputs []*engine.Input) {
+		for _, in := range inputs {
+			// What is built in is public, though it be part of a secret address.
+			if root, _ := pathOf(in); root == valuesRoot || !strings.HasPrefix(root, ".") {
+				s.inputs[in] = true
+			}
+		}
+	}
+	for _, f := range t.plain.templates.files {
+		m, failed := t.run.SourceMap(f.name), t.failures[f.name] != nil && t.failedInSecret(f)
+		for offset, text := range splitDocuments(t.outputs[f.name]) {
+			for _, r := range privateLines(text, looksSecret(text) || failed && offset+len(text) == len(t.outputs[f.name])) {
+				add(m.Inputs(offset+r.start, offset+r.end))
+			}
+		}
+		if failed {
+			add(t.failures[f.name].Origin.Inputs)
+		}
+	}
+	t.root.Walk(func(in *engine.Input) {
+		if key, _ := in.Key(); in.Read && isSecretKind(in.Value) && namedLikeCredential(key) {
+			s.inputs[in] = true
+		}
+	})
+	texts := map[string]bool{}
+	for in := range s.inputs {
+		text, _ := engine.ScalarText(in.Value)
+		for _, part := range append(strings.Split(text, "\n"), text) {
+			if part = strings.TrimSpace(part); len(part) >= minSecretText {
+				texts[part], texts[base64.StdEncoding.EncodeToString([]byte(part))] = true, true
+			}
+		}
+	}
+	var pairs []string
+	for _, text := range slices.SortedFunc(maps.Keys(texts), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
+		pairs = append(pairs, text, mask)
+	}
+	s.scrubber = strings.NewReplacer(pairs...)
+	return s
+}
+
+// failedInSecret reports whether a file that failed may have been about to
+// write a Secret. Its output does not tell: the kind may be yet to come.
+func (t *tracedRendering) failedInSecret(f templateFile) bool {
+	return looksSecret(t.outputs[f.name]) || slices.ContainsFunc(t.failures[f.name].Frames, func(frame engine.Frame) bool {
+		return frame.Define == "" && looksSecret(frame.Text) || frame.Define != "" && looksSecret(definitionAt(frame))
+	})
+}
+
+// definitionAt returns roughly the text of the definition that a frame is in.
+func definitionAt(f engine.Frame) string {
+	at, _ := lineBounds(f.Text, f.Line)
+	const keyword = `define "`
+	start, end := max(strings.LastIndex(f.Text[:at], keyword), 0), len(f.Text)
+	if _, lineEnd := lineBounds(f.Text, f.Line); strings.Contains(f.Text[lineEnd:], keyword) {
+		end = lineEnd + strings.Index(f.Text[lineEnd:], keyword)
+	}
+	return f.Text[start:end]
+}
+
+func namedLikeCredential(key string) bool {
+	key = strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(key))
+	return !strings.HasPrefix(key, "existing") && slices.ContainsFunc(
+		[]string{"password", "passwd", "passphrase", "token", "apikey", "privatekey", "secretkey", "accesskey", "clientsecret", "credentials"},
+		func(word string) bool { return strings.HasSuffix(key, word) })
+}
+
+// isSecretKind reports whether a value can give a secret away.
+func isSecretKind(v any) bool {
+	_, isBool := v.(bool)
+	text, _ := engine.ScalarText(v)
+	return text != "" && !isBool
+}
+
+// at reports whether an input is a secret place, whatever is there.
+func (s *secrets) at(in *engine.Input) bool {
+	for ; in != nil; in = in.Parent() {
+		if in.Secret || s.inputs[in] {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *secrets) has(in *engine.Input) bool {
+	if _, isScalar := engine.ScalarText(in.Value); isScalar && !isSecretKind(in.Value) || in.Value == nil {
+		return false
+	}
+	return s.at(in)
+}
+
+func (s *secrets) anyOf(inputs []*engine.Input) bool { return slices.ContainsFunc(inputs, s.has) }
+
+func (s *secrets) scrub(text string) string {
+	if s.scrubber == nil {
+		return text
+	}
+	return s.scrubber.Replace(text)
+}
+
+// text returns output[start:end] without what came from secrets. A piece in
+// which a secret cannot be picked out is masked as a whole.
+func (s *secrets) text(m engine.SourceMap, output string, start, end int) string {
+	var b strings.Builder
+	for _, p := range m.Pieces(start, end) {
+		piece := output[p.Start:p.End]
+		shown := piece
+		for _, in := range p.Inputs {
+			if text, _ := engine.ScalarText(in.Value); !s.has(in) {
+				continue
+			} else if text == "" || !strings.Contains(piece, text) {
+				shown = piece[:len(piece)-len(strings.TrimLeft(piece, " \n"))] + mask
+				break
+			} else {
+				shown = strings.ReplaceAll(shown, text, mask)
+			}
+		}
+		b.WriteString(shown)
+	}
+	return s.scrub(b.String())
+}
+
+// frames converts an engine's frames. A template can hold a Secret's value as
+// plain text, so its lines are masked if it writes one, or inSecret says so.
+// Lines of a text given to tpl are shown only if withValues is set.
+func (s *secrets) frames(frames []engine.Frame, inSecret, withValues bool) []Frame {
+	converted := make([]Frame, len(frames))
+	for i, f := range frames {
+		converted[i] = Frame{File: f.File, Line: f.Line, Define: f.Define}
+		around := 2
+		if f.File == "" {
+			if around = 0; !withValues {
+				continue
+			}
+		}
+		private := privateLines(f.Text, inSecret || looksSecret(f.Text))
+		converted[i].Excerpt = excerpt(f.Text, f.Line, around, func(start, end int) string {
+			if private.holds(start) {
+				return s.scrub(maskTemplateLine(f.Text, start, end))
+			}
+			return s.scrub(f.Text[start:end])
+		})
+	}
+	return converted
+}
