@@ -66,6 +66,7 @@ func (t *tool) rootCommand() *cobra.Command {
 	// Releases.
 
 	// Rendering.
+	root.AddCommand(t.templateCommand(), t.explainCommand())
 
 	// Charts and repositories.
 	root.AddCommand(t.createCommand(), t.packageCommand(), t.verifyCommand(), t.showCommand())

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/render"
+)
+
+// sourceFlags say what a SOURCE argument renders, and with which values.
+type sourceFlags struct {
+	chart  chartFlags
+	values valuesFlags
+	opts   render.ChartOptions
+}
+
+func (f *sourceFlags) register(flags *pflag.FlagSet) {
+	f.chart.register(flags)
+	f.values.register(flags)
+	flags.BoolVar(&f.opts.SkipSchema, "skip-schema-validation", false, "do not check the values against the chart's schema")
+	flags.BoolVar(&f.opts.SubchartNotes, "render-subchart-notes", false, "add the notes of subcharts to the chart's own")
+	flags.BoolVar(&f.opts.EnableDNS, "enable-dns", false, "let templates look up host names")
+}
+
+func (f *sourceFlags) load(ctx context.Context, t *tool, ref string) (render.Source, values.Values, error) {
+	vals, err := t.loadValues(ctx, &f.values)
+	if err != nil {
+		return nil, vals, err
+	}
+	c, err := t.loadChart(ctx, ref, &f.chart)
+	if err != nil {
+		return nil, vals, err
+	}
+	return render.Chart(c, f.opts), vals, nil
+}
+
+// offlineFlags describe a cluster that is not asked.
+type offlineFlags struct {
+	source      sourceFlags
+	kubeVersion string
+	apiVersions []string
+	isUpgrade   bool
+}
+
+func (f *offlineFlags) register(flags *pflag.FlagSet) {
+	f.source.register(flags)
+	flags.StringVar(&f.kubeVersion, "kube-version", "", "Kubernetes version for .Capabilities.KubeVersion")
+	flags.StringSliceVarP(&f.apiVersions, "api-versions", "a", nil, "more entries for .Capabilities.APIVersions (repeatable)")
+	flags.BoolVar(&f.isUpgrade, "is-upgrade", false, "set .Release.IsUpgrade instead of .Release.IsInstall")
+}
+
+// render takes the arguments [NAME] SOURCE, and prints the warnings.
+func (f *offlineFlags) render(ctx context.Context, t *tool, args []string) (*render.Result, error) {
+	in := render.Input{Name: "release-name", IsUpgrade: f.isUpgrade}
+	if len(args) > 1 {
+		in.Name = args[0]
+	}
+	var err error
+	if in.Namespace, err = t.settings.ReleaseNamespace(); err != nil {
+		in.Namespace = "default" // a broken kubeconfig does not matter here
+	}
+	if err := (release.Key{Namespace: in.Namespace, Name: in.Name}).Validate(); err != nil {
+		return nil, err
+	}
+	in.Capabilities.KubeVersion = f.kubeVersion
+	in.Capabilities.APIVersions = append(render.DefaultCapabilities().APIVersions, f.apiVersions...)
+	var source render.Source
+	if source, in.Values, err = f.source.load(ctx, t, args[len(args)-1]); err != nil {
+		return nil, err
+	}
+	result, err := source.Render(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range result.Warnings {
+		t.warnf("%s", warning)
+	}
+	return result, nil
+}
+
+func (t *tool) templateCommand() *cobra.Command {
+	var (
+		offline   offlineFlags
+		opts      render.WriteOptions
+		outputDir string
+		underName bool
+	)
+	cmd := &cobra.Command{
+		Use:   "template [NAME] SOURCE",
+		Short: "Render a source without a cluster",
+		Args:  cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			result, err := offline.render(cmd.Context(), t, args)
+			if failure := (*render.Error)(nil); t.debug && errors.As(err, &failure) {
+				_, _ = io.WriteString(t.stdout, failure.Output()) // the failure to report is the render's
+			}
+			if err != nil {
+				return err
+			}
+			for i, pattern := range opts.ShowOnly {
+				opts.ShowOnly[i] = filepath.ToSlash(pattern)
+			}
+			if outputDir == "" {
+				return result.Write(t.stdout, opts)
+			}
+			if underName && len(args) > 1 {
+				outputDir = filepath.Join(outputDir, args[0])
+			} else if underName {
+				outputDir = filepath.Join(outputDir, "release-name")
+			}
+			return t.writeRendered(outputDir, result, opts)
+		},
+	}
+	flags := cmd.Flags()
+	offline.register(flags)
+	flags.BoolVar(&opts.IncludeCRDs, "include-crds", false, "print the files of crds/ too")
+	flags.BoolVar(&opts.SkipTests, "skip-tests", false, "leave out tests")
+	flags.BoolVar(&opts.NoHooks, "no-hooks", false, "leave out hooks and tests")
+	flags.StringArrayVarP(&opts.ShowOnly, "show-only", "s", nil, "print only the templates that match, such as templates/*.yaml (repeatable)")
+	flags.StringVar(&outputDir, "output-dir", "", "write a file per template into this directory")
+	flags.BoolVar(&underName, "release-name", false, "with --output-dir, write below a directory named like the release")
+	// Scripts pass install's flags to Helm's template, where these do nothing.
+	for _, name := range []string{"create-namespace", "skip-crds"} {
+		flags.Bool(name, false, "accepted for Helm's sake; has no effect")
+	}
+	return cmd
+}
+
+func (t *tool) writeRendered(dir string, result *render.Result, opts render.WriteOptions) error {
+	files, err := result.Files(opts)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir) // the names are the chart's, and must not lead out
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, f := range files {
+		if err := errors.Join(root.MkdirAll(path.Dir(f.Name), 0o755), root.WriteFile(f.Name, f.Data, 0o644)); err != nil {
+			return fmt.Errorf("writing into %s: %w", dir, err)
+		}
+		t.sayf("wrote %s", filepath.Join(dir, f.Name))
+	}
+	return nil
+}
