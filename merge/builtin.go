@@ -16,7 +16,7 @@ import (
 //	[]TYPE     a list that is replaced whole
 //	[a,b]TYPE  a list with the keys a and b
 //	[=]TYPE    a set
-//	!TYPE      a map or struct that is replaced whole
+//	!TYPE      a value that is replaced whole
 var (
 	//go:embed builtin.txt
 	generatedTable string
@@ -74,7 +74,10 @@ var scalarShapes = map[string]shape{
 func (c *catalog) parse(expression string) *node {
 	switch expression[0] {
 	case '!':
-		whole := *c.parse(expression[1:])
+		whole := node{shape: opaqueShape}
+		if n := c.parse(expression[1:]); n != nil {
+			whole = *n
+		}
 		whole.atomic = true
 		return &whole
 	case '{':

@@ -13,6 +13,7 @@ const (
 	structShape                // an object with declared fields
 	mapShape                   // an object with free keys
 	listShape
+	opaqueShape // a value of any type that is replaced whole
 )
 
 // node describes a value. The nil node is a value of unknown type, whose maps

@@ -151,7 +151,7 @@ func zeroValue(n *node) any {
 
 // isZero reports whether v decodes to the zero value of the Go type n.
 func isZero(n *node, v any) bool {
-	if n == nil || v == nil {
+	if n == nil || n.shape == opaqueShape || v == nil {
 		return v == nil
 	}
 	switch n.shape {

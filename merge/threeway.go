@@ -101,13 +101,15 @@ func (m *merger) set(n *node, name string, was, want any, live, out map[string]a
 // put sets a merged map or list, unless it is empty and the server would leave
 // it out.
 func put(n *node, name string, value any, out map[string]any) {
-	if f := n.field(name); f != nil && n.compiled && !f.pointer && isZero(f.node, value) {
-		if !isZero(f.node, out[name]) {
-			delete(out, name)
-		}
-		return
+	switch f := n.field(name); {
+	case f == nil || !n.compiled || f.pointer || !isZero(f.node, value):
+		out[name] = value
+	case isZero(f.node, out[name]):
+	case f.node.is(structShape):
+		out[name] = value
+	default:
+		delete(out, name)
 	}
-	out[name] = value
 }
 
 // null handles a field that desired sets to null.

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -39,7 +40,7 @@ func Unchanged(live, desired map[string]any, manager string, opts Options) bool 
 	want := s.ownable(desired, live)
 	if owned == nil {
 		// An apply that names no field leaves no entry.
-		return len(want) == 0 && len(asList(managedFields(live))) > 0
+		return len(want) == 0
 	}
 	if _, ok := owned["f:status"]; ok && s.ignoresStatus(live) {
 		owned = maps.Clone(owned)
@@ -48,7 +49,29 @@ func Unchanged(live, desired map[string]any, manager string, opts Options) bool 
 	if s.secret {
 		live = withStringData(live, want)
 	}
-	return holdsObject(s.root, want, live, owned)
+	return holdsObject(s.root, want, live, owned) && !(desired["kind"] == "Service" && mayMoveNodePort(live, desired))
+}
+
+// mayMoveNodePort spots the exception to the rule that a Service keeps a node
+// port that an apply clears: when its other protocol still uses that number.
+func mayMoveNodePort(live, desired map[string]any) bool {
+	clears := slices.ContainsFunc(asList(asMap(desired["spec"])["ports"]), func(port any) bool {
+		number, named := asMap(port)["nodePort"]
+		return named && (number == nil || equal(number, int64(0)))
+	})
+	if !clears {
+		return false
+	}
+	used := map[int64]bool{}
+	for _, port := range asList(asMap(live["spec"])["ports"]) {
+		if number, ok := plain(asMap(port)["nodePort"]).(int64); ok {
+			if used[number] {
+				return true
+			}
+			used[number] = true
+		}
+	}
+	return false
 }
 
 // sameObject checks what lies outside ownership: identity and preconditions.
@@ -137,8 +160,6 @@ func holdsField(n *node, name string, want any, parent, owned map[string]any) bo
 	case child != nil && (want == nil || fields != nil) && child.granular() && len(asMap(have)) > 0,
 		want == nil && child.associative() && len(asList(have)) > 0:
 		return true // nothing is merged into what others put there
-	case want == nil && child == nil && !n.isCompiled() && n.field(name) == nil:
-		return have == nil // the server prunes a null that the schema does not allow
 	}
 	return equivalentField(n, name, want, parent)
 }

@@ -36,7 +36,7 @@ func describe(v any) string {
 }
 
 func (v *validator) value(n *node, value any) error {
-	if n == nil || value == nil {
+	if n == nil || n.shape == opaqueShape || value == nil {
 		return nil
 	}
 	switch fields, isMap := value.(map[string]any); {
