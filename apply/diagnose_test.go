@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/fairlead-sdk/fairlead/apply"
@@ -90,7 +92,7 @@ func TestDiagnosisHidesSecrets(t *testing.T) {
 	secret := s.create(`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: "first-line\nsecond-line\n", replicas: "1"}}`)
 	encoded := base64.StdEncoding.EncodeToString([]byte("made-up-token"))
 	web := s.create(waitWorkload("Deployment", "web", "", `testkubelet/outcome: crash, testkubelet/log: "a second-line\nb made-up-token\nc `+encoded+`"`, ""))
-	failure := s.untilCause(web, apply.ProblemCrash, apply.WaitOptions{Secrets: []string{"made-up-token"}}, secret)
+	failure := s.untilCause(web, apply.ProblemCrash, apply.WaitOptions{Secrets: []*unstructured.Unstructured{{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "stringData": map[string]any{"t": "made-up-token"}}}}}, secret)
 	s.mentions(failure.Error(), "exit code 1", "a (hidden)\n    b (hidden)\n    c (hidden)")
 }
 
@@ -118,14 +120,14 @@ func TestPodsAndLogs(t *testing.T) {
 	// Its pod matches web's selector.
 	other := s.create(strings.ReplaceAll(waitWorkload("Job", "other", "", "testkubelet/log: foreign", ""), "app: other", "app: web"))
 	s.check(s.start(s.client.Wait, web, other)())
-	logs, err := s.client.Logs(t.Context(), web, 2)
+	logs, err := s.client.Logs(t.Context(), web, apply.LogOptions{Lines: 2})
 	s.check(err)
 	if len(logs) != 2 || logs[0].Container != "prepare" || logs[1].Container != "app" || logs[1].Text != "two\nthree\n" {
 		t.Errorf("logs of the Deployment: %q", logs)
 	}
 	manifest := waitObject(t, waitWorkload("Job", "other", "", "", ""))
 	manifest.SetNamespace(s.namespace)
-	if logs, err = s.client.Logs(t.Context(), manifest, 0); err != nil || len(logs) != 1 || logs[0].Text != "foreign" {
+	if logs, err = s.client.Logs(t.Context(), manifest, apply.LogOptions{}); err != nil || len(logs) != 1 || logs[0].Text != "foreign" {
 		t.Errorf("logs of a Job known by its manifest: %q, %v", logs, err)
 	}
 }

@@ -112,11 +112,18 @@ func podSelector(workload *unstructured.Unstructured) (string, error) {
 	return selector.String(), nil
 }
 
-// Logs returns the last lines of each container, init containers first, of the
-// pods that [Client.Pods] finds; all lines if lines is 0, up to 4 MiB each. The
-// text is as the container wrote it: see [HideSecrets]. Containers that have not
-// started are left out. Beside an error, it returns the logs that could be read.
-func (c *Client) Logs(ctx context.Context, podOrWorkload *unstructured.Unstructured, lines int) ([]Log, error) {
+// LogOptions configure [Client.Logs].
+type LogOptions struct {
+	// Lines is the number of last lines of each container. Zero means all, up to 4 MiB.
+	Lines int
+	// Secrets have their values hidden, as in [WaitOptions].
+	Secrets []*unstructured.Unstructured
+}
+
+// Logs returns the log of each container, init containers first, of the pods
+// that [Client.Pods] finds. Containers that have not started are left out.
+// Beside an error, it returns the logs that could be read.
+func (c *Client) Logs(ctx context.Context, podOrWorkload *unstructured.Unstructured, opts LogOptions) ([]Log, error) {
 	pods, err := c.Pods(ctx, podOrWorkload)
 	if err != nil {
 		return nil, err
@@ -133,9 +140,11 @@ func (c *Client) Logs(ctx context.Context, podOrWorkload *unstructured.Unstructu
 			}
 		}
 	}
+	clean := newLogCleaner(opts.Secrets)
 	err = parallel.Each(ctx, len(logs), 8, func(i int) (err error) {
 		pod := Ref{Kind: "Pod", Namespace: podOrWorkload.GetNamespace(), Name: logs[i].Pod}
-		logs[i].Text, err = c.containerLog(ctx, pod, logs[i].Container, lines, false)
+		logs[i].Text, err = c.containerLog(ctx, pod, logs[i].Container, opts.Lines, false)
+		logs[i].Text = clean.hide(logs[i].Text)
 		// The server calls it a bad request when the container has not started.
 		if err == nil || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) {
 			return nil

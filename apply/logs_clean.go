@@ -16,24 +16,14 @@ const (
 	maxLogLineRunes = 300
 )
 
-// HideSecrets returns text without the named strings and the values of any
-// Secret among objects, whether plain, in base64 or a line at a time. Strings
-// shorter than four bytes stay.
-func HideSecrets(text string, named []string, objects []*unstructured.Unstructured) string {
-	return newLogCleaner(named, objects).hide(text)
-}
-
 // logCleaner makes text from the cluster fit to be shown.
 type logCleaner struct {
 	hidden func() secrets
 }
 
-func newLogCleaner(named []string, lists ...[]*unstructured.Unstructured) *logCleaner {
+func newLogCleaner(lists ...[]*unstructured.Unstructured) *logCleaner {
 	return &logCleaner{hidden: sync.OnceValue(func() secrets {
 		all := secretsOf(slices.Concat(lists...)...)
-		for _, value := range named {
-			all.add(value)
-		}
 		// The tail of a log can hold part of a value of several lines.
 		var hidden secrets
 		for _, value := range all {

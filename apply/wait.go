@@ -25,9 +25,9 @@ type WaitOptions struct {
 	// OnStatus hears of each object that has to be waited for, and again when
 	// its state, message or causes change.
 	OnStatus func(Status)
-	// Secrets are strings to hide in messages and log lines, beside the values
-	// of any Secret among the objects.
-	Secrets []string
+	// Secrets have their values hidden in messages and log lines, as has any
+	// Secret among the objects. Values shorter than four bytes stay.
+	Secrets []*unstructured.Unstructured
 }
 
 // Wait blocks until all objects are ready at the same time, one has failed for
