@@ -1,6 +1,7 @@
 package release
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -173,12 +174,18 @@ func (r *Release) readIndex() (*index, error) {
 	if err != nil {
 		return nil, err
 	}
-	listed, err := jsonscan.Find(members(s.text).object(), "files")
-	if err != nil || len(listed) == 0 || len(listed) > 4096 { // an index is far smaller
+	if !bytes.Contains(s.text, []byte(indexFile)) {
+		return nil, nil
+	}
+	var templates, listed raw
+	if _, err := readObject(members(s.text).object(), []field{{"templates", &templates}, {"files", &listed}}); err != nil {
 		return nil, err
 	}
+	if len(templates) > len("null") { // a real chart that happens to use the name
+		return nil, nil
+	}
 	var files []file
-	if err := json.Unmarshal(listed, &files); err != nil || len(files) != 1 || files[0].Name != indexFile {
+	if err := json.Unmarshal(listed.orNull(), &files); err != nil || len(files) != 1 || files[0].Name != indexFile {
 		return nil, err
 	}
 	var idx index

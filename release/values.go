@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// maxExact is the largest number below which float64 holds every integer.
-const maxExact = 1 << 53
+// beyondFloat reports whether a float64 might not hold n exactly.
+func beyondFloat(n int64) bool { return n > 1<<53 || n < -1<<53 }
 
 // encodeValues returns the JSON of values, and the JSON pointers of the numbers
 // in it that are integers to Go. JSON has one number type, but a template tells
@@ -26,8 +27,7 @@ func encodeValues(values map[string]any) (raw, []string, error) {
 	}
 	var integers []string
 	visit(values, nil, func(leaf any, path []byte, _ func(any)) {
-		switch leaf.(type) {
-		case int, int64:
+		if n := reflect.ValueOf(leaf); n.CanInt() && !beyondFloat(n.Int()) {
 			integers = append(integers, string(path))
 		}
 	})
@@ -52,7 +52,7 @@ func decodeValues(text raw, integers []string) (map[string]any, error) {
 			return
 		}
 		if n, err := number.Int64(); err == nil {
-			if _, listed := slices.BinarySearch(integers, string(path)); listed || n > maxExact || n < -maxExact {
+			if _, listed := slices.BinarySearch(integers, string(path)); listed || beyondFloat(n) {
 				set(n)
 				return
 			}

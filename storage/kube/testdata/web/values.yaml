@@ -1,0 +1,2 @@
+colour: white
+replicas: 1000000

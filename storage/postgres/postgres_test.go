@@ -1,0 +1,210 @@
+//go:build unix
+
+package postgres_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/fairlead-sdk/fairlead/internal/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/storage"
+	"github.com/fairlead-sdk/fairlead/storage/postgres"
+	"github.com/fairlead-sdk/fairlead/storage/storagetest"
+)
+
+var (
+	web   = release.Key{Namespace: "shop", Name: "web"}
+	quick = postgres.Options{Lock: storage.LockTimings{Heartbeat: 300 * time.Millisecond, Grace: 600 * time.Millisecond, Expiry: time.Second}}
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, connString string, opts postgres.Options) *postgres.Store {
+	t.Helper()
+	store, err := postgres.Open(t.Context(), connString, opts)
+	must(t, err)
+	t.Cleanup(store.Close)
+	return store
+}
+
+func newConnString(t *testing.T) string {
+	database := newDatabase(t)
+	return connString(server.address, database)
+}
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	database := newDatabase(t)
+	direct := connString(server.address, database)
+	storagetest.Run(t, storagetest.Config{
+		Open: func(t *testing.T) storage.Store { return open(t, direct, postgres.Options{}) },
+		OpenMortal: func(t *testing.T) (storage.Store, func()) {
+			address, stop := relay(t, func([]byte) bool { return false })
+			return open(t, connString(address, database), quick), stop
+		},
+		Damage: func(t *testing.T, key release.Key, revision int) {
+			must(t, execute(direct, `UPDATE releases_v1 SET body = 'nope' WHERE namespace = $1 AND name = $2 AND version = $3`, key.Namespace, key.Name, revision))
+		},
+	})
+}
+
+func TestStoresOpenANewDatabaseAtOnce(t *testing.T) {
+	t.Parallel()
+	conn := newConnString(t)
+	var all sync.WaitGroup
+	for range 6 {
+		all.Go(func() {
+			if store, err := postgres.Open(t.Context(), conn, postgres.Options{}); err != nil {
+				t.Error(err)
+			} else {
+				store.Close()
+			}
+		})
+	}
+	all.Wait()
+}
+
+func TestTakeTurnsWithHelm(t *testing.T) {
+	t.Parallel()
+	for program, helmFirst := range map[string]bool{"helm3": true, "helm4": false} {
+		t.Run(program, func(t *testing.T) {
+			t.Parallel()
+			conn, cluster := newConnString(t), testcluster.Shared(t)
+			key := release.Key{Namespace: cluster.Namespace(t), Name: "web"}
+			helm := func(want string, args ...string) {
+				t.Helper()
+				cmd := testtools.Command(t, program, append(args, "--namespace", key.Namespace, "--kubeconfig", cluster.Kubeconfig())...)
+				cmd.Env = append(cmd.Env, "HELM_DRIVER=sql", "HELM_DRIVER_SQL_CONNECTION_STRING="+conn)
+				if out, err := testtools.Output(cmd); err != nil || !strings.Contains(out, want) {
+					t.Fatalf("%v: want %q in %q: %v", args, want, out, err)
+				}
+			}
+			if !helmFirst {
+				open(t, conn, postgres.Options{}) // makes the tables
+			}
+			helm("deployed", "install", "web", "../kube/testdata/web", "--set", "colour=red", "--labels", "made=helm")
+			store := open(t, conn, postgres.Options{})
+			held, unlock, err := store.Lock(t.Context(), key, "test") // which Helm must not see
+			must(t, err)
+			first, err := store.Get(held, key, 1)
+			if must(t, err); first.Values["colour"] != "red" || fmt.Sprint(first.Labels) != "map[made:helm]" {
+				t.Fatalf("read %#v", *first)
+			}
+			first.Status = release.Superseded
+			must(t, store.Update(held, first))
+			must(t, store.Create(held, storagetest.Sample(key, 2)))
+			must(t, store.Create(held, storagetest.Sample(release.Key{Namespace: key.Namespace, Name: strings.Repeat("n", 53)}, 1)))
+
+			helm(`"name":"web","namespace":"`+key.Namespace+`","revision":"2"`, "list", "--selector", "team=shop", "--output", "json")
+			helm("success", "rollback", "web", "1")
+			entries, err := store.History(held, key)
+			if err != nil || len(entries) != 3 || entries[1].Status != release.Superseded || entries[2].Labels["made"] != "helm" {
+				t.Errorf("history %+v, %v", entries, err)
+			}
+			helm("uninstalled", "uninstall", "web")
+			if entries, err := store.History(held, key); err != nil || len(entries) > 0 {
+				t.Errorf("history %+v, %v", entries, err)
+			}
+			must(t, unlock(t.Context()))
+		})
+	}
+}
+
+func TestLostReplies(t *testing.T) {
+	t.Parallel()
+	database := newDatabase(t)
+	var armed atomic.Bool
+	address, _ := relay(t, func(reply []byte) bool { // the end of a statement that changed a row
+		done := bytes.Contains(reply, []byte("SELECT 1\x00")) || bytes.Contains(reply, []byte("INSERT 0 1\x00")) || bytes.Contains(reply, []byte("DELETE 1\x00"))
+		return done && armed.CompareAndSwap(true, false)
+	})
+	store := open(t, connString(address, database), postgres.Options{})
+	losing := func(fn func() error) error {
+		armed.Store(true)
+		defer func() {
+			if armed.Load() {
+				t.Error("no reply was lost")
+			}
+		}()
+		return fn()
+	}
+	var unlock func(context.Context) error
+	ctx, r := t.Context(), storagetest.Sample(web, 1)
+	must(t, losing(func() (err error) { _, unlock, err = store.Lock(ctx, web, "test"); return err }))
+	must(t, losing(func() error { return store.Create(ctx, r) }))
+	r.Status = release.Failed
+	if err := losing(func() error { return store.Create(ctx, r) }); !errors.Is(err, storage.ErrExists) {
+		t.Errorf("a retried Create took another's record for its own: %v", err)
+	}
+	must(t, losing(func() error { return store.Update(ctx, r) }))
+	must(t, losing(func() error { return store.Delete(ctx, web, 1) }))
+	must(t, losing(func() error { return unlock(ctx) }))
+}
+
+func TestLockSurvivesKill(t *testing.T) {
+	const variable = "FAIRLEAD_TEST_HOLD_LOCK"
+	if conn := os.Getenv(variable); conn != "" { // this is the process to be killed
+		_, _, err := open(t, conn, quick).Lock(t.Context(), web, "victim")
+		must(t, err)
+		fmt.Println("locked")
+		time.Sleep(time.Minute)
+		return
+	}
+	t.Parallel()
+	conn := newConnString(t)
+	store := open(t, conn, postgres.Options{})
+	victim := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestLockSurvivesKill$")
+	victim.Env = append(os.Environ(), variable+"="+conn)
+	out, err := victim.StdoutPipe()
+	must(t, err)
+	must(t, victim.Start())
+	if line, _ := bufio.NewReader(out).ReadString('\n'); line != "locked\n" {
+		t.Fatalf("the victim said %q", line)
+	}
+	must(t, victim.Process.Kill())
+	_ = victim.Wait() // reports the kill
+
+	// Every wait is shorter than the expiry, as an operator's may be.
+	var holder string
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+		ctx, cancel := context.WithTimeout(t.Context(), 400*time.Millisecond)
+		_, unlock, err := store.Lock(ctx, web, "heir")
+		cancel()
+		if busy, ok := errors.AsType[*storage.BusyError](err); ok {
+			holder = busy.Holder
+		} else if err == nil {
+			if must(t, unlock(t.Context())); holder != "victim" {
+				t.Errorf("the holder was %q", holder)
+			}
+			return
+		}
+	}
+	t.Error("the lock never expired")
+}
+
+func TestErrorsHideThePassword(t *testing.T) {
+	t.Parallel()
+	newDatabase(t)
+	for _, conn := range []string{"", "postgres://admin:hunter2@[bad/db", "password=hunter2 port='", "postgres://admin:hunter2@" + server.address + "/absent"} {
+		if _, err := postgres.Open(t.Context(), conn, postgres.Options{}); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: %v", conn, err)
+		}
+	}
+}
