@@ -1,0 +1,105 @@
+package action
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"os"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/storage"
+	"github.com/fairlead-sdk/fairlead/storage/kube"
+)
+
+// Options configure a [Client]. The zero value takes turns with Helm.
+type Options struct {
+	// Store keeps release records. By default they are Secrets in each
+	// release's namespace.
+	Store storage.Store
+	// FieldManager names the owner of the fields that are written. The default
+	// is "helm"; under any other name, Helm meets those fields as conflicts.
+	FieldManager string
+	// Readiness holds rules for kinds that kstatus does not judge well.
+	Readiness map[schema.GroupKind]apply.Rule
+	// Holder is how this client appears to those who wait for its lock. The
+	// default is the host name and process ID.
+	Holder string
+	// MaxInFlight bounds the requests in flight over all of the client's
+	// operations. The default is 32.
+	MaxInFlight int
+	// HTTPClient replaces the one built from the config, and must authenticate.
+	HTTPClient *http.Client
+	// Logger hears of events and retries, at debug level.
+	Logger *slog.Logger
+}
+
+// Client works on the releases of one cluster. It is immutable, and meant to
+// be shared: its operations reuse connections and API discovery.
+type Client struct {
+	cluster   *apply.Client
+	store     storage.Store
+	ownStore  bool // records are Secrets, written with the cluster's credentials
+	readiness map[schema.GroupKind]apply.Rule
+	manager   string
+	holder    string
+	workers   int
+	log       *slog.Logger
+}
+
+// New returns a client for the cluster that cfg describes, without contacting it.
+func New(cfg *rest.Config, opts Options) (*Client, error) {
+	api, err := kubeapi.New(cfg, kubeapi.Options{HTTPClient: opts.HTTPClient, MaxInFlight: opts.MaxInFlight, Logger: opts.Logger})
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{
+		store:     opts.Store,
+		ownStore:  opts.Store == nil,
+		readiness: maps.Clone(opts.Readiness),
+		manager:   cmp.Or(opts.FieldManager, apply.DefaultFieldManager),
+		holder:    opts.Holder,
+		workers:   api.MaxInFlight(),
+		log:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+	}
+	if c.holder == "" {
+		host, _ := os.Hostname() // without it, the process ID must do
+		c.holder = fmt.Sprintf("fairlead (process %d on %s)", os.Getpid(), host)
+	}
+	c.cluster, err = apply.New(cfg, apply.Options{FieldManager: opts.FieldManager, HTTPClient: api.HTTPClient(), Logger: opts.Logger})
+	if err != nil {
+		return nil, err
+	}
+	if c.ownStore {
+		if c.store, err = kube.New(cfg, kube.Options{HTTPClient: api.HTTPClient()}); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// ready refuses a client or context that cannot be used.
+func (c *Client) ready(ctx context.Context) error {
+	if c == nil || c.cluster == nil {
+		return errors.New("the client was not made by action.New")
+	}
+	if ctx == nil {
+		return errors.New("the context is nil")
+	}
+	return nil
+}
+
+func (c *Client) readyFor(ctx context.Context, key release.Key) error {
+	if err := c.ready(ctx); err != nil {
+		return err
+	}
+	return key.Validate()
+}

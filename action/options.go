@@ -1,0 +1,198 @@
+package action
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/render"
+)
+
+const (
+	defaultTimeout    = 5 * time.Minute
+	defaultMaxHistory = 10
+)
+
+// DeployOptions configure [Client.Deploy], [Client.Install] and [Client.Upgrade].
+type DeployOptions struct {
+	// Values are all of the user's values, unless ReuseValues is set.
+	Values values.Values
+	// ReuseValues lays Values over the user's values of the current revision.
+	// Defaults always come from the new chart.
+	ReuseValues bool
+	// Lookup answers the templates' lookup calls in place of the cluster.
+	Lookup render.Lookup
+	// AlwaysRender makes Deploy render although its inputs are unchanged, so
+	// that random values are drawn again. Install and Upgrade always render.
+	AlwaysRender bool
+	// ForceRevision adds a revision, and runs hooks, even if nothing changed.
+	ForceRevision bool
+	// Replace lets Install reuse the name of a failed or uninstalled release.
+	Replace bool
+	// CreateNamespace creates the release's namespace if it is missing. The
+	// release does not own it.
+	CreateNamespace bool
+	// CRDs says what happens to the chart's crds/ directory.
+	CRDs CRDPolicy
+	// Labels go on the release's record, over those that it inherits. The value
+	// "null" removes one.
+	Labels map[string]string
+
+	Apply   ApplyOptions
+	Run     RunOptions
+	OnEvent func(Event)
+}
+
+// RollbackOptions configure [Client.Rollback].
+type RollbackOptions struct {
+	// Revision is the one to return to. The default is the newest good revision
+	// before the last.
+	Revision int
+
+	Apply   ApplyOptions
+	Run     RunOptions
+	OnEvent func(Event)
+}
+
+// UninstallOptions configure [Client.Uninstall].
+type UninstallOptions struct {
+	// KeepHistory keeps the records, the last one marked uninstalled.
+	KeepHistory bool
+	// Cascade says what happens to the dependents of deleted objects.
+	Cascade Cascade
+	// NoPreflight skips the check of permissions before the first write.
+	NoPreflight bool
+
+	Run     RunOptions
+	OnEvent func(Event)
+}
+
+// RepairOptions configure [Client.Repair].
+type RepairOptions struct {
+	// Apply.OnConflict defaults to forcing every field here.
+	Apply   ApplyOptions
+	Run     RunOptions
+	OnEvent func(Event)
+}
+
+// ExecuteOptions configure [Client.Execute]. All else was fixed by the plan.
+type ExecuteOptions struct {
+	OnEvent func(Event)
+}
+
+// ApplyOptions say how objects are written.
+type ApplyOptions struct {
+	// Method is [apply.ServerSide] or [apply.ClientSide]. By default a new
+	// release is server-side, and an existing one keeps its method.
+	Method apply.Method
+	// OnConflict decides each field that another manager holds at another
+	// value. Without it, server-side apply fails before any write and
+	// client-side apply overwrites. It is never called concurrently, but may be
+	// asked about one field again.
+	OnConflict func(apply.Conflict) apply.Resolution
+	// Adopt takes over objects that exist but are not this release's.
+	Adopt bool
+	// Recreate deletes and creates again an object whose immutable fields
+	// change, unless it is a Namespace, a CRD or a volume claim.
+	Recreate bool
+	// Always asks the server about objects that look unchanged too, and so
+	// meets admission policies that were added since they were written.
+	Always bool
+	// NoPreflight skips the dry runs and the check of permissions.
+	NoPreflight bool
+}
+
+// RunOptions say how an operation is carried out.
+type RunOptions struct {
+	// Wait says what to wait for, besides hooks and CRDs.
+	Wait WaitPolicy
+	// Timeout applies to each wait separately: for the lock, a hook, readiness
+	// or deletion. The default is five minutes. The context bounds the whole.
+	Timeout time.Duration
+	// NoHooks runs no hook.
+	NoHooks bool
+	// OnFailure says what follows a failed install, upgrade or rollback.
+	OnFailure FailurePolicy
+	// MaxHistory is the number of revisions kept: 10 by default, all if negative.
+	MaxHistory int
+	// TakeOver treats a revision that Helm has left pending as failed at once,
+	// not after an hour. Set it only when that Helm is known to be dead.
+	TakeOver bool
+	// Description replaces the one that is recorded on success.
+	Description string
+}
+
+// WaitPolicy says what an operation waits for before it succeeds.
+type WaitPolicy string
+
+const (
+	// NoWait returns once the objects are written. It is the default.
+	NoWait WaitPolicy = ""
+	// WaitReady waits until the objects are ready or, on uninstall, gone.
+	WaitReady WaitPolicy = "ready"
+	// WaitJobs is WaitReady, and Jobs must complete too.
+	WaitJobs WaitPolicy = "jobs"
+)
+
+// FailurePolicy says what follows a failure. A cancelled operation only
+// records that it failed.
+type FailurePolicy string
+
+const (
+	// KeepOnFailure leaves things to be inspected. It is the default.
+	KeepOnFailure FailurePolicy = ""
+	// CleanUpOnFailure deletes the objects that the failed attempt created.
+	CleanUpOnFailure FailurePolicy = "clean-up"
+	// RollBackOnFailure returns to the last good revision, or uninstalls a
+	// release that has none. It implies at least [WaitReady].
+	RollBackOnFailure FailurePolicy = "roll-back"
+)
+
+// CRDPolicy says what happens to the CRDs in a chart's crds/ directory. They
+// are never deleted.
+type CRDPolicy string
+
+const (
+	// UpgradeCRDs creates the missing, and upgrades the others where no version
+	// or property is lost and no validation tightens. It is the default.
+	UpgradeCRDs CRDPolicy = ""
+	// CreateCRDs only creates the missing.
+	CreateCRDs CRDPolicy = "create"
+	// SkipCRDs ignores the directory.
+	SkipCRDs CRDPolicy = "skip"
+)
+
+// Cascade says what happens to the dependents of a deleted object.
+type Cascade string
+
+const (
+	// CascadeBackground deletes them after the object. It is the default.
+	CascadeBackground Cascade = ""
+	// CascadeForeground deletes them before the object.
+	CascadeForeground Cascade = "foreground"
+	// CascadeOrphan leaves them.
+	CascadeOrphan Cascade = "orphan"
+)
+
+func (o RunOptions) timeout() time.Duration { return cmp.Or(o.Timeout, defaultTimeout) }
+
+func (o RunOptions) waits() bool { return o.Wait != NoWait || o.OnFailure == RollBackOnFailure }
+
+func (o RunOptions) validate() error {
+	if o.Timeout < 0 {
+		return fmt.Errorf("%w: the timeout %v is negative", ErrInvalidOptions, o.Timeout)
+	}
+	return cmp.Or(
+		oneOf("wait policy", o.Wait, WaitReady, WaitJobs),
+		oneOf("failure policy", o.OnFailure, CleanUpOnFailure, RollBackOnFailure))
+}
+
+func oneOf[T ~string](what string, got T, allowed ...T) error {
+	if got == "" || slices.Contains(allowed, got) {
+		return nil
+	}
+	return fmt.Errorf("%w: the %s %q is not one of %q", ErrInvalidOptions, what, got, allowed)
+}

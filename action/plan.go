@@ -1,0 +1,137 @@
+package action
+
+import (
+	"slices"
+
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/release"
+)
+
+// Operation names what is done to a release.
+type Operation string
+
+// The operations. A Deploy is an install or an upgrade.
+const (
+	OpInstall   Operation = "install"
+	OpUpgrade   Operation = "upgrade"
+	OpRollback  Operation = "rollback"
+	OpUninstall Operation = "uninstall"
+	OpRepair    Operation = "repair"
+	OpTest      Operation = "test"
+)
+
+// Plan is all that an operation would do. Its fields are a report, with the
+// values of Secrets masked; changing them changes nothing in the operation.
+//
+// When something stands in the way, the Plan… methods return the plan beside a
+// [*PreflightError], so that it can be shown. Such a plan cannot be executed.
+type Plan struct {
+	Operation Operation   `json:"operation"`
+	Release   release.Key `json:"release"`
+	// Revision is the release's revision once the plan is executed.
+	Revision int `json:"revision"`
+	// NewRevision is false where the operation adds none to the history.
+	NewRevision bool `json:"newRevision"`
+	// Chart is the chart's name and version, as "web-1.2.0".
+	Chart  string       `json:"chart,omitempty"`
+	Method apply.Method `json:"method,omitempty"`
+	// Changes are the writes, in order.
+	Changes []Change `json:"changes"`
+	// Unchanged counts the release's objects that need no write.
+	Unchanged int `json:"unchanged,omitempty"`
+	// Hooks are those that will run, in order.
+	Hooks []Hook `json:"hooks,omitempty"`
+	// Left are the objects that leave the release and stay in the cluster.
+	Left []Leftover `json:"left,omitempty"`
+	// DroppedValues are the paths of the user's values that the current revision
+	// has and the new one has not.
+	DroppedValues []string `json:"droppedValues,omitempty"`
+	Warnings      []string `json:"warnings,omitempty"`
+	// Problems are the messages of the [*PreflightError], if there is one.
+	Problems []string `json:"problems,omitempty"`
+
+	goal     *goal
+	yielded  []yieldedField
+	blocked  error    // the *PreflightError
+	basis    []mark   // the history that the plan was made against
+	revealed []Change // Changes without masks
+}
+
+// Change is the write of one object.
+type Change struct {
+	apply.Change
+	// Source is the template or file that the object comes from.
+	Source string `json:"source,omitempty"`
+	// Deferred says why the server cannot accept the change until more of the
+	// plan has run. The fields of a deferred change are predicted locally.
+	Deferred string `json:"deferred,omitempty"`
+}
+
+// Hook is a hook in a plan.
+type Hook struct {
+	// Event is "pre-install", "post-upgrade" and so on.
+	Event  string    `json:"event"`
+	Object apply.Ref `json:"object"`
+	Source string    `json:"source,omitempty"`
+	Weight int       `json:"weight,omitempty"`
+}
+
+// Leftover is an object that is not deleted, and the reason.
+type Leftover struct {
+	Object apply.Ref `json:"object"`
+	Reason string    `json:"reason"`
+}
+
+// Result is what an operation did.
+type Result struct {
+	Operation Operation
+	// Release is the record of the release's revision. Like any record, it
+	// holds the release's values and Secrets.
+	Release *release.Release
+	// NewRevision is false where the operation added none to the history.
+	NewRevision bool
+	// Changes are the writes that were made, with the values of Secrets masked.
+	Changes  []Change
+	Left     []Leftover
+	Warnings []string
+	// Undo is the rollback or uninstall that [RollBackOnFailure] made.
+	Undo *Result
+}
+
+// Empty reports whether executing the plan would change neither an object nor
+// the release's revision.
+func (p *Plan) Empty() bool {
+	return p == nil || len(p.Changes) == 0 && !p.NewRevision && p.Operation != OpUninstall
+}
+
+// WithSecrets returns a copy of the plan that shows the values of Secrets.
+func (p *Plan) WithSecrets() *Plan {
+	if p == nil {
+		return nil
+	}
+	revealed := *p
+	revealed.Changes = slices.Clone(p.revealed)
+	return &revealed
+}
+
+// Record returns the revision as the plan would store it, or the current one
+// where it adds none. It holds the release's values and Secrets.
+func (p *Plan) Record() *release.Release {
+	if p == nil || p.goal == nil {
+		return nil
+	}
+	return copyRecord(p.goal.record)
+}
+
+func (c Change) masked() Change {
+	c.Change = *c.Masked()
+	return c
+}
+
+func masked(changes []Change) []Change {
+	out := slices.Clone(changes)
+	for i, c := range out {
+		out[i] = c.masked()
+	}
+	return out
+}
