@@ -149,18 +149,19 @@ type HookRun struct {
 // Summary is what a listing shows of a revision.
 type Summary struct {
 	Key
-	Revision     int               `json:"revision"`
-	Status       Status            `json:"status"`
-	Description  string            `json:"description,omitempty"`
-	LastDeployed time.Time         `json:"lastDeployed,omitzero"`
-	Chart        chart.Metadata    `json:"chart"`
-	Labels       map[string]string `json:"labels,omitempty"`
+	Revision         int               `json:"revision"`
+	Status           Status            `json:"status"`
+	Description      string            `json:"description,omitempty"`
+	LastDeployed     time.Time         `json:"lastDeployed,omitzero"`
+	RollbackRevision int               `json:"rollbackRevision,omitempty"`
+	Chart            chart.Metadata    `json:"chart"`
+	Labels           map[string]string `json:"labels,omitempty"`
 }
 
 // Summary returns what a listing shows of r.
 func (r *Release) Summary() Summary {
 	return Summary{Key: r.Key, Revision: r.Revision, Status: r.Status, Description: r.Description,
-		LastDeployed: r.LastDeployed, Chart: r.Chart.Metadata, Labels: r.Labels}
+		LastDeployed: r.LastDeployed, RollbackRevision: r.RollbackRevision, Chart: r.Chart.Metadata, Labels: r.Labels}
 }
 
 // IsSystemLabel reports whether stores set the label themselves, so that it

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -20,10 +21,13 @@ type tool struct {
 	stdout, stderr io.Writer
 	getenv         func(string) string
 
-	settings  *settings.Settings // the cluster flags and HELM_* variables
-	namespace string             // -n or HELM_NAMESPACE; empty when not given
-	debug     bool
-	paths     fetch.Paths
+	settings     *settings.Settings // the cluster flags and HELM_* variables
+	debug        bool
+	color        string
+	fieldManager string
+	paths        fetch.Paths
+
+	closers []func() // run when the command has ended
 }
 
 // errDifferent makes the program exit with 2, printing nothing more.
@@ -31,6 +35,11 @@ var errDifferent = errors.New("there are differences")
 
 // run executes one command line and returns the exit status.
 func (t *tool) run(ctx context.Context, args []string) int {
+	defer func() {
+		for _, closer := range t.closers {
+			closer()
+		}
+	}()
 	root := t.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args in place of nil
 	switch err := root.ExecuteContext(ctx); {
@@ -59,11 +68,14 @@ func (t *tool) rootCommand() *cobra.Command {
 	flags := root.PersistentFlags()
 	t.settings = settings.FromEnv(t.getenv)
 	t.settings.AddFlags(flags)
-	root.PersistentPreRun = func(*cobra.Command, []string) { t.namespace = t.settings.Namespace }
-	flags.BoolVar(&t.debug, "debug", false, "print more detail")
+	flags.BoolVar(&t.debug, "debug", slices.Contains([]string{"1", "true"}, t.getenv("HELM_DEBUG")), "print more detail")
+	t.registerColor(flags)
 	t.registerPaths(flags)
 
 	// Releases.
+	root.AddCommand(t.installCommand(), t.upgradeCommand(), t.rollbackCommand(), t.uninstallCommand(), t.testCommand())
+	root.AddCommand(t.statusCommand(), t.listCommand(), t.historyCommand(), t.getCommand())
+	root.AddCommand(t.diffCommand(), t.executeCommand(), t.driftCommand(), t.applyCommand())
 
 	// Rendering.
 	root.AddCommand(t.templateCommand(), t.explainCommand())

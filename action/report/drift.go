@@ -1,0 +1,71 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/merge"
+)
+
+// Drift returns the report of a drift check, or nil for nil. Removed lines are
+// what was deployed, and added lines what is live.
+func Drift(drift *action.Drift) *Report {
+	if drift == nil {
+		return nil
+	}
+	r := &Report{title: oneLine(fmt.Sprint("Drift: ", drift.Release)), empty: "No drift."}
+	r.addFacts(fmt.Sprint("revision ", drift.Revision), "- deployed", "+ live")
+	for _, d := range drift.Objects {
+		o := object{Verb: drifted, Name: oneLine(d.Object.String()), Source: oneLine(d.Source)}
+		if d.Missing {
+			o.Verb = missing
+		} else if d.Extra {
+			o.Verb, o.Notes = extra, []string{"made by an attempt that failed"}
+		}
+		for _, f := range d.Fields {
+			change := merge.Change{Path: f.Path, Kind: merge.Changed, Before: f.Deployed, After: f.Live}
+			if f.Live == nil {
+				change.Kind = merge.Removed
+			} else if f.Deployed == nil {
+				change.Kind = merge.Added
+			}
+			o.Fields = append(o.Fields, fieldOf(change, setBy(f.By)))
+		}
+		r.objects = append(r.objects, o)
+	}
+	index := map[apply.Ref]int{}
+	for _, a := range drift.Additions {
+		if _, seen := index[a.Object]; !seen {
+			index[a.Object] = len(r.objects)
+			r.objects = append(r.objects, object{Verb: extended, Name: oneLine(a.Object.String())})
+		}
+		o := &r.objects[index[a.Object]]
+		note := string(a.Origin)
+		if a.Origin == action.OriginManager {
+			note = setBy(a.By)
+		}
+		o.Fields = append(o.Fields, fieldOf(merge.Change{Path: a.Path, Kind: merge.Added, After: a.Value}, note))
+	}
+	r.addList("Warnings", drift.Warnings)
+	return r
+}
+
+// setBy names a field's owners. The server keeps the time of an owner's last
+// write to the object, not to the field.
+func setBy(owners []merge.Owner) string {
+	var names []string
+	for _, owner := range owners {
+		name := owner.String()
+		if !owner.Time.IsZero() {
+			name += ", last write " + owner.Time.UTC().Format(time.DateTime) + " UTC"
+		}
+		names = append(names, name)
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "set by " + strings.Join(names, "; ")
+}

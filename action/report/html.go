@@ -1,0 +1,49 @@
+package report
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed" // the page's parts
+	"encoding/base64"
+	"html/template"
+	"io"
+	"sync"
+)
+
+var (
+	//go:embed page.html
+	pageHTML string
+	//go:embed page.css
+	pageCSS string
+	//go:embed page.js
+	pageJS string
+
+	page = sync.OnceValue(func() *template.Template { return template.Must(template.New("page").Parse(pageHTML)) })
+)
+
+// foldFrom is the number of lines from which an object's diff starts folded.
+const foldFrom = 60
+
+// WriteHTML writes the report as one page that loads nothing else. It follows
+// the reader's light or dark theme, and can be filtered by text and by action.
+func (r *Report) WriteHTML(w io.Writer) error {
+	if r == nil || w == nil {
+		return errNothingToWrite
+	}
+	digest := sha256.Sum256([]byte(pageJS))
+	return page().Execute(w, map[string]any{
+		"Title": cmp.Or(r.title, "Changes"), "Facts": r.facts, "Summary": r.Summary(), "Tallies": r.tallies(),
+		"Unchanged": r.unchanged, "Conflicts": r.conflicts(), "Problems": r.problems, "Objects": r.objects, "Lists": r.lists,
+		"Style": template.CSS(pageCSS), "Script": template.JS(pageJS),
+		"Policy": "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'",
+	})
+}
+
+// Open reports whether the page shows the object unfolded at first.
+func (o object) Open() bool {
+	lines := 0
+	for _, f := range o.Fields {
+		lines += len(f.Lines)
+	}
+	return len(o.Conflicts) > 0 || len(o.Notes) > 0 || lines < foldFrom && o.Verb != create
+}

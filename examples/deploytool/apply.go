@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/action/report"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/render"
+)
+
+// plainFiles are the -f and -k arguments of a command that has no release.
+type plainFiles struct {
+	files, kustomizations []string
+}
+
+// objects loads them all. With no release, a hook is an object like any other.
+func (p plainFiles) objects(ctx context.Context, t *tool, namespace string) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	for _, path := range slices.Concat(p.files, p.kustomizations) {
+		source, _, err := new(sourceFlags).load(ctx, t, path)
+		if err != nil {
+			return nil, err
+		}
+		result, err := source.Render(ctx, render.Input{Name: "apply", Namespace: namespace})
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range result.Warnings {
+			t.warnf("%s", warning)
+		}
+		for _, o := range result.Objects {
+			objects = append(objects, o.Unstructured)
+		}
+		for _, h := range result.Hooks {
+			objects = append(objects, h.Unstructured)
+		}
+	}
+	return objects, nil
+}
+
+// applyFiles applies or, in a dry run, plans. It returns changes even beside an error.
+func (t *tool) applyFiles(ctx context.Context, files plainFiles, write writeFlags, dryRun bool) (*apply.Client, []*apply.Change, error) {
+	namespace, err := t.settings.ReleaseNamespace()
+	if err != nil {
+		return nil, nil, err
+	}
+	objects, err := files.objects(ctx, t, namespace)
+	if err != nil {
+		return nil, nil, err
+	}
+	cfg, err := t.settings.Config()
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := apply.New(cfg, apply.Options{FieldManager: t.fieldManager, Logger: t.logger()})
+	if err != nil {
+		return nil, nil, err
+	}
+	how := write.options()
+	opts := apply.ApplyOptions{Namespace: namespace, DryRun: dryRun, Adopt: how.Adopt, Recreate: how.Recreate, OnConflict: how.OnConflict}
+	if how.Method == apply.ServerSide {
+		opts.Method = apply.ServerSide
+	}
+	changes, err := client.Apply(ctx, objects, opts)
+	return client, slices.DeleteFunc(changes, func(c *apply.Change) bool { return c == nil }), err
+}
+
+func (t *tool) diffFiles(ctx context.Context, files plainFiles, write writeFlags, show reportFlags) (different bool, err error) {
+	_, changes, err := t.applyFiles(ctx, files, write, true)
+	if len(changes) == 0 && err != nil {
+		return false, err
+	}
+	for i, change := range changes {
+		different = different || change.Action != apply.Unchanged
+		if !show.showSecrets {
+			changes[i] = change.Masked()
+		}
+	}
+	return different, errors.Join(t.printReport(show, report.Changes(changes, report.ChangesOptions{ShowSecrets: true}), changes), err)
+}
+
+var pastTense = map[apply.Action]string{apply.Create: "created", apply.Update: "configured", apply.Recreate: "recreated", apply.Unchanged: "unchanged"}
+
+func (t *tool) applyCommand() *cobra.Command {
+	var (
+		files  plainFiles
+		write  writeFlags
+		dryRun string
+		wait   bool
+		opts   apply.WaitOptions
+	)
+	cmd := &cobra.Command{
+		Use:   "apply (-f PATH | -k DIR)",
+		Short: "Apply manifests as kubectl does, with no release",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, changes, err := t.applyFiles(cmd.Context(), files, write, dryRun != "none")
+			if err != nil && dryRun != "none" {
+				return err
+			}
+			var stored []*unstructured.Unstructured
+			for _, change := range changes {
+				line := fmt.Sprint(change.Object, " ", pastTense[change.Action])
+				if dryRun != "none" {
+					line += " (dry run)"
+				}
+				t.sayf("%s", line)
+				for _, warning := range change.Warnings {
+					t.warnf("%s: %s", change.Object, warning)
+				}
+				stored = append(stored, change.Result)
+			}
+			if err != nil || !wait || dryRun != "none" {
+				return err
+			}
+			progress := t.newProgress()
+			defer progress.show(action.Event{Type: action.EventFinished})
+			opts.OnStatus = func(s apply.Status) {
+				progress.show(action.Event{Type: action.EventStatus, Status: s, Message: s.String()})
+			}
+			return client.Wait(cmd.Context(), stored, opts)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVarP(&files.files, "filename", "f", nil, "file or directory of manifests")
+	flags.StringArrayVarP(&files.kustomizations, "kustomize", "k", nil, "directory with a kustomization")
+	cmd.MarkFlagsOneRequired("filename", "kustomize")
+	write.register(t, cmd)
+	addChoice(flags, &dryRun, "dry-run", "server", "change nothing; either way the server is asked", "none", "client", "server")
+	flags.BoolVar(&wait, "wait", false, "wait until the objects are ready")
+	flags.BoolVar(&opts.Jobs, "wait-for-jobs", false, "with --wait, also wait until Jobs complete")
+	flags.DurationVar(&opts.Timeout, "timeout", 5*time.Minute, "limit of the wait")
+	return cmd
+}

@@ -1,0 +1,217 @@
+package main
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/action/report"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/render"
+)
+
+// deployFlags are what install, upgrade and diff share.
+type deployFlags struct {
+	source sourceFlags
+	write  writeFlags
+	run    runFlags
+	opts   action.DeployOptions
+
+	crds                         string
+	skipCRDs                     bool
+	reset, reuse, resetThenReuse bool
+}
+
+func (f *deployFlags) register(t *tool, cmd *cobra.Command) {
+	flags := cmd.Flags()
+	f.source.register(flags)
+	f.write.registerRelease(t, cmd)
+	f.run.register(flags)
+	f.run.registerRevision(flags, t.settings.MaxHistory)
+	flags.BoolVar(&f.run.rollBack, "rollback-on-failure", false, "on failure, return to the last good revision or uninstall; implies --wait")
+	flags.BoolVar(&f.run.rollBack, "atomic", false, "Helm 3's name for --rollback-on-failure")
+	flags.BoolVar(&f.opts.CreateNamespace, "create-namespace", false, "create the release's namespace if it is missing")
+	flags.StringToStringVarP(&f.opts.Labels, "labels", "l", nil, "labels for the release's record; null removes one")
+	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds=skip")
+	addChoice(flags, &f.crds, "crds", "", "what to do with the chart's crds/", "upgrade", "create", "skip")
+	if cmd.Name() == "install" {
+		flags.BoolVar(&f.opts.Replace, "replace", false, "reuse the name of a failed or uninstalled release")
+		return
+	}
+	flags.BoolVar(&f.reset, "reset-values", false, "use only the values given now")
+	flags.BoolVar(&f.reuse, "reuse-values", false, "lay the values given over the release's; defaults come from the new chart")
+	flags.BoolVar(&f.resetThenReuse, "reset-then-reuse-values", false, "the same as --reuse-values")
+	flags.BoolVar(&f.opts.ForceRevision, "force-revision", false, "add a revision and run hooks even if nothing changed")
+}
+
+// load returns the source and the options that the flags stand for.
+func (f *deployFlags) load(cmd *cobra.Command, t *tool, ref string) (render.Source, action.DeployOptions, error) {
+	opts := f.opts
+	source, vals, err := f.source.load(cmd.Context(), t, ref)
+	if err != nil {
+		return nil, opts, err
+	}
+	opts.Values, opts.Apply, opts.Run, opts.AlwaysRender = vals, f.write.options(), f.run.options(), true
+	// Like Helm, an upgrade that is given no value at all keeps the old ones.
+	opts.ReuseValues = cmd.Name() != "install" && !f.reset && (f.reuse || f.resetThenReuse || len(vals.Map()) == 0)
+	if opts.CRDs = map[string]action.CRDPolicy{"create": action.CreateCRDs, "skip": action.SkipCRDs}[f.crds]; f.skipCRDs {
+		opts.CRDs = action.SkipCRDs
+	}
+	return source, opts, nil
+}
+
+// deployCommand is install or upgrade.
+type deployCommand struct {
+	*tool
+	deploy                deployFlags
+	preview               previewFlags
+	format                outputFormat
+	orInstall             bool
+	hideNotes, hideSecret bool
+}
+
+func (t *tool) installCommand() *cobra.Command {
+	return (&deployCommand{tool: t}).command("install NAME SOURCE", "Install a chart, plain manifests or a kustomization")
+}
+
+func (t *tool) upgradeCommand() *cobra.Command {
+	c := &deployCommand{tool: t}
+	cmd := c.command("upgrade NAME SOURCE", "Upgrade a release")
+	cmd.Flags().BoolVarP(&c.orInstall, "install", "i", false, "install the release if it does not exist")
+	return cmd
+}
+
+func (c *deployCommand) command(use, short string) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(2), RunE: c.run}
+	c.deploy.register(c.tool, cmd)
+	c.preview.register(cmd.Flags())
+	c.format.register(cmd.Flags())
+	cmd.Flags().BoolVar(&c.hideNotes, "hide-notes", false, "do not print the chart's notes")
+	cmd.Flags().BoolVar(&c.hideSecret, "hide-secret", true, "hide the values of Secrets in a dry run")
+	return cmd
+}
+
+func (c *deployCommand) run(cmd *cobra.Command, args []string) error {
+	ctx := cmd.Context()
+	source, opts, err := c.deploy.load(cmd, c.tool, args[1])
+	if err != nil {
+		return err
+	}
+	if cmd.Name() == "install" && c.preview.local() {
+		return c.rehearse(ctx, args[0], source, opts)
+	}
+	client, key, err := c.connect(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	plan, execute := client.PlanUpgrade, client.Upgrade
+	if cmd.Name() == "install" {
+		plan, execute = client.PlanInstall, client.Install
+	} else if c.orInstall {
+		plan, execute = client.PlanDeploy, client.Deploy
+	}
+	if c.preview.wanted() {
+		opts.Apply.NoPreflight = opts.Apply.NoPreflight || c.preview.local()
+		planned, err := plan(ctx, key, source, opts)
+		if c.preview.savePlan != "" {
+			return c.showPlan(planned, err, reportFlags{}, c.preview.savePlan)
+		}
+		if err != nil {
+			return err
+		}
+		for _, warning := range planned.Warnings {
+			c.warnf("%s", warning)
+		}
+		c.warnOfDropped(planned)
+		return c.printDryRun(planned.Record(), report.Plan(planned).Summary())
+	}
+	progress := c.newProgress()
+	opts.OnEvent = func(e action.Event) {
+		if e.Type == action.EventPlanned && e.Operation == action.OpUpgrade {
+			c.warnOfDropped(e.Plan)
+		}
+		progress.show(e)
+	}
+	result, err := execute(ctx, key, source, opts)
+	if err != nil {
+		return err
+	}
+	return c.print(c.format, result.Release, func() error {
+		if result.Operation == action.OpUpgrade {
+			c.sayOutcome(result)
+		}
+		c.describe(result.Release)
+		c.sayNotes(result.Release, c.hideNotes)
+		return nil
+	})
+}
+
+func (c *deployCommand) warnOfDropped(plan *action.Plan) {
+	if len(plan.DroppedValues) > 0 && !c.deploy.reset {
+		c.warnf("this upgrade drops values that were set before: %s (--reuse-values keeps them)", strings.Join(plan.DroppedValues, ", "))
+	}
+}
+
+// rehearse is the dry run of an install that needs no cluster.
+func (c *deployCommand) rehearse(ctx context.Context, name string, source render.Source, opts action.DeployOptions) error {
+	key, err := c.releaseKey(name)
+	if err != nil {
+		return err
+	}
+	rendered, err := source.Render(ctx, render.Input{Name: key.Name, Namespace: key.Namespace, Revision: 1, Values: opts.Values, OwnCRDs: opts.CRDs != action.SkipCRDs})
+	if err != nil {
+		return err
+	}
+	for _, warning := range rendered.Warnings {
+		c.warnf("%s", warning)
+	}
+	now := time.Now()
+	record := &release.Release{Key: key, Revision: 1, Status: release.PendingInstall, FirstDeployed: now, LastDeployed: now,
+		Chart: release.ChartOf(rendered.Chart), Values: opts.Values.Map(), Manifest: rendered.Manifest, Notes: rendered.Notes}
+	for _, h := range rendered.Hooks {
+		record.Hooks = append(record.Hooks, release.Hook{Name: h.GetName(), Kind: h.GetKind(), Path: h.Source, Manifest: h.Text,
+			Events: h.Events, Weight: h.Weight, DeletePolicies: h.DeletePolicies, LogPolicies: h.LogPolicies})
+	}
+	return c.printDryRun(record, "")
+}
+
+func (c *deployCommand) printDryRun(record *release.Release, summary string) error {
+	record.Description = "Dry run complete"
+	if c.hideSecret {
+		record = report.MaskRecord(record)
+	}
+	return c.print(c.format, record, func() error {
+		c.describe(record)
+		if summary != "" {
+			c.sayf("CHANGES: %s", summary)
+		}
+		c.sayf("HOOKS:\n%sMANIFEST:\n%s", hooksText(record), record.Manifest)
+		c.sayNotes(record, c.hideNotes)
+		return nil
+	})
+}
+
+// sayOutcome tells in a line what an operation did, and what it left behind.
+func (t *tool) sayOutcome(result *action.Result) {
+	name, revision := result.Release.Name, result.Release.Revision
+	for _, left := range result.Left {
+		t.sayf("Left in the cluster: %s (%s)", left.Object, left.Reason)
+	}
+	switch {
+	case result.Operation == action.OpUninstall:
+		t.sayf("release %q uninstalled", name)
+	case !result.NewRevision && len(result.Changes) == 0:
+		t.sayf("Release %q is unchanged, at revision %d.", name, revision)
+	case !result.NewRevision:
+		t.sayf("Release %q has been repaired, at revision %d. Objects written: %d.", name, revision, len(result.Changes))
+	case result.Operation == action.OpRollback:
+		t.sayf("Release %q has been rolled back to revision %d, as revision %d.", name, result.Release.RollbackRevision, revision)
+	case result.Operation == action.OpInstall:
+		t.sayf("Release %q has been installed.", name)
+	default:
+		t.sayf("Release %q has been upgraded.", name)
+	}
+}

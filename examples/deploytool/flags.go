@@ -1,0 +1,157 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/apply"
+)
+
+// choice is a flag that takes one of a few words.
+type choice struct {
+	value   *string
+	allowed []string
+}
+
+// addChoice declares a flag whose default is the first allowed word. If bare is
+// set, the flag alone means that word.
+func addChoice(flags *pflag.FlagSet, value *string, name, bare, usage string, allowed ...string) {
+	*value = allowed[0]
+	flags.VarPF(choice{value, allowed}, name, "", usage+": "+strings.Join(allowed, ", ")).NoOptDefVal = bare
+}
+
+func (c choice) String() string { return *c.value }
+func (c choice) Type() string   { return "string" }
+
+func (c choice) Set(word string) error {
+	if !slices.Contains(c.allowed, word) {
+		return fmt.Errorf("want one of %s", strings.Join(c.allowed, ", "))
+	}
+	*c.value = word
+	return nil
+}
+
+// runFlags say how an operation on a release is carried out.
+type runFlags struct {
+	opts                    action.RunOptions
+	wait                    string
+	jobs, rollBack, cleanUp bool
+	historyMax              int
+}
+
+func (f *runFlags) register(flags *pflag.FlagSet) {
+	addChoice(flags, &f.wait, "wait", "watcher", "wait until objects are ready or, on uninstall, gone", "hookOnly", "watcher", "legacy", "true", "false")
+	flags.DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "limit of each wait: for the lock, a hook or readiness")
+	flags.BoolVar(&f.opts.NoHooks, "no-hooks", false, "run no hooks")
+	flags.StringVar(&f.opts.Description, "description", "", "description to record")
+	flags.BoolVar(&f.opts.TakeOver, "take-over-pending", false, "treat a revision that Helm left pending as failed")
+}
+
+// registerRevision adds the flags of operations that make a revision.
+func (f *runFlags) registerRevision(flags *pflag.FlagSet, historyMax int) {
+	flags.BoolVar(&f.jobs, "wait-for-jobs", false, "with --wait, also wait until Jobs complete")
+	flags.BoolVar(&f.cleanUp, "cleanup-on-fail", false, "on failure, delete the objects that were created")
+	flags.IntVar(&f.historyMax, "history-max", historyMax, "revisions to keep; 0 keeps all")
+}
+
+func (f *runFlags) options() action.RunOptions {
+	opts := f.opts
+	if f.rollBack || f.wait != "hookOnly" && f.wait != "false" {
+		if opts.Wait = action.WaitReady; f.jobs {
+			opts.Wait = action.WaitJobs
+		}
+	}
+	if f.rollBack {
+		opts.OnFailure = action.RollBackOnFailure
+	} else if f.cleanUp {
+		opts.OnFailure = action.CleanUpOnFailure
+	}
+	if opts.MaxHistory = f.historyMax; f.historyMax == 0 {
+		opts.MaxHistory = -1
+	}
+	return opts
+}
+
+// writeFlags say how objects are written.
+type writeFlags struct {
+	opts         action.ApplyOptions
+	serverSide   string
+	force, yield bool
+}
+
+func (f *writeFlags) register(t *tool, cmd *cobra.Command) {
+	flags := cmd.Flags()
+	// Helm's upgrade and rollback take the word as the next argument; its
+	// install, like kubectl, takes the flag alone.
+	bare := "true"
+	if cmd.Name() == "upgrade" || cmd.Name() == "rollback" {
+		bare = ""
+	}
+	addChoice(flags, &f.serverSide, "server-side", bare, "use server-side apply; auto keeps the method in use", "auto", "true", "false")
+	flags.BoolVar(&f.force, "force-conflicts", false, "take fields that others hold at another value")
+	flags.BoolVar(&f.yield, "yield-conflicts", false, "leave such fields to their holders, and go on")
+	cmd.MarkFlagsMutuallyExclusive("force-conflicts", "yield-conflicts")
+	flags.BoolVar(&f.opts.Adopt, "take-ownership", false, "adopt objects that exist and are someone else's")
+	flags.BoolVar(&f.opts.Recreate, "recreate-immutable", false, "delete and create an object whose immutable fields change")
+	t.registerFieldManager(flags)
+}
+
+func (t *tool) registerFieldManager(flags *pflag.FlagSet) {
+	flags.StringVar(&t.fieldManager, "field-manager", "", `name that owns the written fields (default "helm")`)
+}
+
+// registerColor declares --color, whose default comes from the environment.
+func (t *tool) registerColor(flags *pflag.FlagSet) {
+	addChoice(flags, &t.color, "color", "", "when to colour a diff", "auto", "always", "never")
+	if mode := t.getenv("HELM_COLOR"); t.getenv("NO_COLOR") != "" || mode == "never" {
+		t.color = "never"
+	} else if mode == "always" {
+		t.color = mode
+	}
+}
+
+// registerRelease adds the flags that only a release has.
+func (f *writeFlags) registerRelease(t *tool, cmd *cobra.Command) {
+	f.register(t, cmd)
+	cmd.Flags().BoolVar(&f.opts.NoPreflight, "no-preflight", false, "skip the server's dry run before the first write")
+	cmd.Flags().BoolVar(&f.opts.Always, "apply-all", false, "ask the server about objects that look unchanged too")
+}
+
+func (f *writeFlags) options() action.ApplyOptions {
+	opts := f.opts
+	opts.Method = map[string]apply.Method{"true": apply.ServerSide, "false": apply.ClientSide}[f.serverSide]
+	if f.force {
+		opts.OnConflict = func(apply.Conflict) apply.Resolution { return apply.Force }
+	} else if f.yield {
+		opts.OnConflict = func(apply.Conflict) apply.Resolution { return apply.Yield }
+	}
+	return opts
+}
+
+// previewFlags turn an operation into a plan that is not executed.
+type previewFlags struct {
+	dryRun   string
+	savePlan string
+}
+
+func (f *previewFlags) register(flags *pflag.FlagSet) {
+	addChoice(flags, &f.dryRun, "dry-run", "client", "change nothing; server has the cluster check each object", "none", "client", "server", "true", "false")
+	f.registerSave(flags)
+}
+
+func (f *previewFlags) registerSave(flags *pflag.FlagSet) {
+	flags.StringVar(&f.savePlan, "save-plan", "", "change nothing, and write the plan, secrets included, to a `file` for execute")
+}
+
+func (f *previewFlags) wanted() bool { return f.savePlan != "" || f.dryRun == "server" || f.local() }
+
+// local reports a dry run in which the server checks nothing.
+func (f *previewFlags) local() bool {
+	return f.savePlan == "" && (f.dryRun == "client" || f.dryRun == "true")
+}
