@@ -99,6 +99,12 @@ func (n *narrowings) compareSchema(path string, was, now map[string]any) {
 			n.add("%s.%s is removed", path, name)
 		}
 	}
+	// Where anything was kept, a newly declared property may meet stored values.
+	for _, name := range slices.Sorted(maps.Keys(after)) {
+		if was[keepsUnknown] == true && before[name] == nil {
+			n.compareSchema(path+"."+name, nil, mapAt(after, name))
+		}
+	}
 	for _, keyword := range []string{"items", "additionalProperties"} {
 		switch {
 		case was[keyword] == nil || was[keyword] == false:

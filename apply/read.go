@@ -230,13 +230,14 @@ func (c *Client) readKind(ctx context.Context, gvk schema.GroupVersionKind, name
 	}
 	// settle lists one page, and leaves open what it does not decide. A list
 	// that fails decides nothing: the GETs give the answer, or the error.
+	listable := true
 	settle := func(q pageQuery) {
-		if len(open) < listFrom {
+		if len(open) < listFrom || !listable {
 			return
 		}
 		q.namespace, q.limit = namespace, listRatio*len(open)
 		items, next, err := c.listPage(ctx, resource, q)
-		if err != nil {
+		if listable = err == nil; !listable {
 			return
 		}
 		byName := make(map[string]*unstructured.Unstructured, len(items))

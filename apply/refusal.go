@@ -1,14 +1,17 @@
 package apply
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -263,12 +266,52 @@ func decodingCauses(message string) []Cause {
 			return []Cause{{Field: match[2], Message: "expected " + match[3] + ", got " + match[1]}}
 		}
 	}
+	if _, rest, ok := strings.Cut(message, "unable to convert unstructured object"); ok {
+		_, rest, _ = strings.Cut(rest, ": ")
+		return []Cause{{Message: rest}}
+	}
 	if _, rest, ok := strings.Cut(message, `patch: Invalid value: "`); ok {
 		if i := strings.LastIndex(rest, `}": `); i >= 0 {
 			return []Cause{{Message: rest[i+len(`}": `):]}}
 		}
 	}
 	return nil
+}
+
+// undecodable finds the fields behind the two complaints for which the server
+// names none: bad base64 and a bad quantity.
+func (t *target) undecodable(failure error) (causes []Cause) {
+	base64Failed := strings.Contains(failure.Error(), "illegal base64 data")
+	quantityFailed := containsAny(failure.Error(), resource.ErrFormatWrong.Error(), resource.ErrSuffix.Error())
+	if !base64Failed && !quantityFailed || !t.kind.isBuiltIn() {
+		return nil
+	}
+	var walk func(value any, parent, name, path string)
+	walk = func(value any, parent, name, path string) {
+		switch value := value.(type) {
+		case map[string]any:
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				walk(value[key], name, key, path+"."+key)
+			}
+		case []any:
+			for i, item := range value {
+				walk(item, "", "", fmt.Sprintf("%s[%d]", path, i))
+			}
+		case string:
+			if base64Failed && (parent == "binaryData" || parent == "data" && t.ref.isSecret() || name == "caBundle") {
+				if _, err := base64.StdEncoding.DecodeString(value); err != nil {
+					causes = append(causes, Cause{Field: path[1:], Message: "the value is not base64"})
+				}
+			}
+			if quantityFailed && (parent == "limits" || parent == "requests" || parent == "hard" || parent == "capacity" || name == "sizeLimit") {
+				if _, err := resource.ParseQuantity(value); err != nil {
+					causes = append(causes, Cause{Field: path[1:], Message: fmt.Sprintf("%q is not a quantity, such as 500m or 2Gi", value)})
+				}
+			}
+		}
+	}
+	walk(t.desired, "", "", "")
+	return causes
 }
 
 func containsAny(text string, phrases ...string) bool {

@@ -49,6 +49,23 @@ func (c *Client) schemaOf(ctx context.Context, resource Resource) (*merge.Schema
 	return cached.schema, nil
 }
 
+// withoutRefusedNulls drops the nulls that a custom resource's schema does not
+// allow. The server prunes them from other writes, but refuses them in an apply.
+func (c *Client) withoutRefusedNulls(ctx context.Context, resource Resource, object map[string]any) (map[string]any, error) {
+	if _, hasNulls := withoutNulls(object, ""); !hasNulls {
+		return object, nil
+	}
+	schema, err := c.schemaOf(ctx, resource)
+	if err != nil || schema == nil {
+		return object, err
+	}
+	// Any other fault in the object is the server's to name.
+	if storable, err := merge.ThreeWay(nil, nil, object, merge.Options{Schema: schema}); err == nil {
+		object = storable
+	}
+	return object, nil
+}
+
 // fetchSchema prefers the CRD, which is never out of date, to the OpenAPI
 // document, which every user may read.
 func (c *Client) fetchSchema(ctx context.Context, resource Resource) (*merge.Schema, error) {

@@ -65,7 +65,7 @@ func (p *planner) planServerSide(ctx context.Context, change *Change) error {
 // now. In metadata, callers add to the desired object what the previous ones
 // lack; it is enough there that nothing is dropped or changed.
 func (p *planner) repeatsPrevious() bool {
-	content := without(p.desired, "metadata")
+	content := without(p.normalized, "metadata")
 	return len(p.previous) > 0 && !slices.ContainsFunc(p.previous, func(old map[string]any) bool {
 		return !sameValue(without(old, "metadata"), content) || !within(mapAt(old, "metadata"), mapAt(p.desired, "metadata"))
 	})
@@ -156,12 +156,23 @@ func (a *application) predict(ctx context.Context) error {
 	if a.request.Local {
 		return nil
 	}
-	patch := without(mergePatch(a.live.Object, predicted), "metadata", "managedFields")
+	patch := without(mergePatch(a.live.Object, a.withoutPruned(predicted)), "metadata", "managedFields")
 	if err := a.dryRun(ctx, a.change, write{content: contentMerge, body: a.pinned(patch)}); err != nil {
 		return err
 	}
 	a.change.Result.Object = with(a.change.Result.Object, at(predicted, "metadata", "managedFields"), "metadata", "managedFields")
 	return nil
+}
+
+// withoutPruned removes the defaults that a prediction has put back in place of
+// pruned fields, so that the server works them out anew, as it will for the apply.
+func (a *application) withoutPruned(predicted map[string]any) map[string]any {
+	for _, path := range a.owners.FieldsOf(a.isOurs) {
+		if _, named := path.Get(a.body); !named && !slices.ContainsFunc(a.owners.Owners(path), a.isOthers) {
+			predicted = path.Remove(predicted)
+		}
+	}
+	return predicted
 }
 
 // reportedConflicts reads the conflicts in the server's answer.

@@ -4,57 +4,19 @@ import (
 	"errors"
 	"maps"
 	"reflect"
-	"strconv"
 
-	jsoniter "github.com/json-iterator/go"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// decodeTree decodes a JSON object as apimachinery does, with whole numbers as
-// int64, but in one pass. Its error quotes nothing, as data may hold secrets.
+// decodeTree decodes a JSON object, with whole numbers as int64. Its error quotes
+// nothing, as data may hold secrets.
 func decodeTree(data []byte) (map[string]any, error) {
-	iter := jsoniter.ConfigDefault.BorrowIterator(data)
-	defer jsoniter.ConfigDefault.ReturnIterator(iter)
-	tree, ok := decodeValue(iter).(map[string]any)
-	if !ok || iter.Error != nil || iter.WhatIsNext() != jsoniter.InvalidValue || iter.Error == nil {
-		// After the object, only the end of the input may follow, and reaching
-		// it is what sets iter.Error.
+	var tree map[string]any
+	if kubejson.Unmarshal(data, &tree) != nil || tree == nil {
 		return nil, errors.New("not a well-formed JSON object")
 	}
 	return tree, nil
-}
-
-func decodeValue(iter *jsoniter.Iterator) any {
-	switch iter.WhatIsNext() {
-	case jsoniter.StringValue:
-		return iter.ReadString()
-	case jsoniter.ObjectValue:
-		fields := map[string]any{}
-		iter.ReadMapCB(func(iter *jsoniter.Iterator, key string) bool {
-			fields[key] = decodeValue(iter)
-			return iter.Error == nil
-		})
-		return fields
-	case jsoniter.ArrayValue:
-		items := []any{}
-		iter.ReadArrayCB(func(iter *jsoniter.Iterator) bool {
-			items = append(items, decodeValue(iter))
-			return iter.Error == nil
-		})
-		return items
-	case jsoniter.NumberValue:
-		text := string(iter.ReadNumber())
-		if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return whole
-		}
-		number, err := strconv.ParseFloat(text, 64)
-		if err != nil {
-			iter.ReportError("decode", "bad number")
-		}
-		return number
-	default:
-		return iter.Read()
-	}
 }
 
 // decodeObject decodes a reply of the server.

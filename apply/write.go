@@ -27,10 +27,12 @@ const (
 
 // target is one object as an owner wants it.
 type target struct {
-	ref     Ref
-	kind    servedKind
-	method  Method
-	desired map[string]any // see normalize; shares parts with the caller's object
+	ref    Ref
+	kind   servedKind
+	method Method
+	// normalized is what normalize gives, and desired what the method sends of
+	// it. Both share parts with the caller's object.
+	normalized, desired map[string]any
 	// sources holds the objects whose Secret values the server may echo.
 	sources []*unstructured.Unstructured
 }
@@ -67,8 +69,12 @@ func (c *Client) newTarget(ctx context.Context, desired *unstructured.Unstructur
 	if t.ref, err = t.kind.ref(t.ref.Namespace, t.ref.Name); err != nil {
 		return nil, err
 	}
-	t.desired = normalize(desired.Object, t.kind)
-	return t, nil
+	t.normalized = normalize(desired.Object, t.kind)
+	t.desired = t.normalized
+	if t.method == ServerSide && !t.kind.isBuiltIn() {
+		t.desired, err = c.withoutRefusedNulls(ctx, t.kind.Resource, t.desired)
+	}
+	return t, err
 }
 
 // creation returns the write that creates an object by the target's method.
@@ -101,6 +107,9 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 	response, err := c.api.Do(ctx, request)
 	answer := reply{retried: response.Retried}
 	if err != nil {
+		if causes := t.undecodable(err); len(causes) > 0 {
+			return answer, invalid(t.ref, causes...)
+		}
 		return answer, explainFailure(t.ref, err, secretsOf(t.sources...))
 	}
 	if answer.object, err = decodeObject(response.Body); err != nil {
