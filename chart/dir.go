@@ -17,7 +17,7 @@ const maxHops = 32
 
 var (
 	errLinkLoop    = fmt.Errorf("%w: symbolic links form a loop", ErrUnsafePath)
-	errLinkOutside = fmt.Errorf("%w: a symbolic link leads out of the chart", ErrUnsafePath)
+	errLinkOutside = fmt.Errorf("%w: a symbolic link leads out of the chart, and following such links was not allowed", ErrUnsafePath)
 	errIrregular   = fmt.Errorf("%w: not a regular file", ErrUnsafePath)
 )
 

@@ -17,7 +17,7 @@ func (s *resolver) gatherDefaults(r *Resolved) {
 	for _, sub := range r.Subcharts {
 		s.gatherDefaults(sub)
 	}
-	if len(r.Metadata.Dependencies) == 0 {
+	if r.Metadata.Dependencies == nil {
 		return
 	}
 	gathered := s.settle(r, nil, keepNulls)

@@ -16,10 +16,7 @@ func (r *Resolved) Origins(path []string) []values.Origin {
 		return nil
 	}
 	path = append(r.keys(), path...)
-	root := r
-	for root.parent != nil {
-		root = root.parent
-	}
+	root := r.root()
 	var origins []values.Origin
 	for _, source := range root.sources(path) {
 		origins = append(origins, root.user.Origins(source)...)
@@ -98,4 +95,25 @@ func (r *Resolved) pooledOrigins(root *Resolved, global []string) []values.Origi
 		origins = slices.Concat(origins, root.user.Origins(path), root.defaultOrigins(path), sub.pooledOrigins(root, global))
 	}
 	return origins
+}
+
+func (r *Resolved) root() *Resolved {
+	for r.parent != nil {
+		r = r.parent
+	}
+	return r
+}
+
+// defaultExcerpt is Values.Excerpt for an origin in the values.yaml of r or of
+// a chart below it.
+func (r *Resolved) defaultExcerpt(o values.Origin) string {
+	if o.File == r.Path()+"/"+valuesFile {
+		return r.Chart.Values().Excerpt(values.Origin{File: valuesFile, Line: o.Line})
+	}
+	for _, sub := range r.Subcharts {
+		if text := sub.defaultExcerpt(o); text != "" {
+			return text
+		}
+	}
+	return ""
 }

@@ -47,7 +47,7 @@ func (c *Chart) Resolve(user values.Values) (*Resolved, error) {
 	root := s.instance(c, nil, c.metadata.Name)
 	root.user = user
 	given := user.Map()
-	if len(c.metadata.Dependencies) > 0 {
+	if c.metadata.Dependencies != nil {
 		s.nameSubcharts(root)
 		view := s.settle(root, given, dropNulls)
 		tags, _ := view["tags"].(map[string]any)
@@ -130,8 +130,8 @@ func (s *resolver) selectSubcharts(r *Resolved, view, tags map[string]any) {
 	r.Metadata.Dependencies = enabled
 	for _, sub := range r.Subcharts {
 		// As under Helm, nothing is selected or renamed below a chart that
-		// declares no dependencies.
-		if len(sub.Metadata.Dependencies) > 0 {
+		// has no list of dependencies, not even an empty one.
+		if sub.Metadata.Dependencies != nil {
 			subView, _ := view[sub.Metadata.Name].(map[string]any)
 			ownTags, _ := sub.defaults["tags"].(map[string]any)
 			s.nameSubcharts(sub)

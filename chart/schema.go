@@ -10,10 +10,14 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
 // schemaURL is the base against which a schema's relative references resolve.
@@ -24,7 +28,7 @@ const maxReferences = 256
 
 // ErrExternalReference means that a schema's $ref leads out of the chart, and
 // SchemaOptions does not allow that.
-var ErrExternalReference = errors.New("references outside the chart are not allowed")
+var ErrExternalReference = errors.New("loading schemas from outside the chart was not allowed")
 
 // SchemaOptions says what a $ref in values.schema.json may reach besides the
 // chart's own files. The zero value allows nothing.
@@ -45,35 +49,33 @@ func (r *Resolved) Validate(ctx context.Context, opts SchemaOptions) error {
 	if r == nil || !r.Chart.loaded() {
 		return errNoChart
 	}
-	violations, err := r.violations(ctx, opts)
-	if err == nil && len(violations) > 0 {
+	checked := r.withSchemas(nil)
+	found := make([][]Violation, len(checked))
+	err := parallel.Each(ctx, len(checked), runtime.GOMAXPROCS(0), func(i int) error {
+		schema, err := checked[i].Chart.compiledSchema(ctx, opts)
+		if err != nil {
+			return within(checked[i].Path(), err)
+		}
+		if failure, ok := errors.AsType[*jsonschema.ValidationError](schema.Validate(checked[i].final)); ok {
+			found[i] = checked[i].explain(failure)
+		}
+		return nil
+	})
+	if violations := slices.Concat(found...); err == nil && len(violations) > 0 {
 		return &SchemaError{Violations: violations}
 	}
 	return err
 }
 
-func (r *Resolved) violations(ctx context.Context, opts SchemaOptions) ([]Violation, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	var found []Violation
+// withSchemas appends those of r and the charts below it that have a schema.
+func (r *Resolved) withSchemas(list []*Resolved) []*Resolved {
 	if len(bytes.TrimSpace(r.Chart.Schema())) > 0 {
-		schema, err := r.Chart.compiledSchema(ctx, opts)
-		if err != nil {
-			return nil, within(r.Path(), err)
-		}
-		if failure, ok := errors.AsType[*jsonschema.ValidationError](schema.Validate(r.final)); ok {
-			found = r.explain(failure)
-		}
+		list = append(list, r)
 	}
 	for _, sub := range r.Subcharts {
-		more, err := sub.violations(ctx, opts)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, more...)
+		list = sub.withSchemas(list)
 	}
-	return found, nil
+	return list
 }
 
 // schemaCache holds the outcome of compiling a schema from the chart alone.

@@ -29,18 +29,29 @@ type Violation struct {
 	// Origins are the places that set the value, the winner first, each
 	// without its Value. There are none for a value that nobody set.
 	Origins []values.Origin
+	// Excerpt is the numbered lines around the winner, if it is in a file,
+	// with only their keys.
+	Excerpt string
 }
+
+// maxExcerpts is how many violations in one message come with their excerpt.
+const maxExcerpts = 5
 
 func (e *SchemaError) Error() string {
 	var b strings.Builder
 	b.WriteString("values do not meet the chart's schema")
 	schema := ""
-	for _, v := range e.Violations {
+	for i, v := range e.Violations {
 		if v.Schema != schema {
 			schema = v.Schema
 			b.WriteString("\n" + schema + ":")
 		}
 		b.WriteString("\n  " + v.String())
+		if i < maxExcerpts {
+			for line := range strings.Lines(v.Excerpt) {
+				b.WriteString("\n    " + strings.Map(printable, strings.TrimSuffix(line, "\n")))
+			}
+		}
 	}
 	return b.String()
 }
@@ -83,6 +94,10 @@ func (r *Resolved) explain(failure *jsonschema.ValidationError) []Violation {
 		}
 		for i := range v.Origins {
 			v.Origins[i].Value = nil
+		}
+		if len(v.Origins) > 0 {
+			root := r.root()
+			v.Excerpt = cmp.Or(root.user.Excerpt(v.Origins[0]), root.defaultExcerpt(v.Origins[0]))
 		}
 		violations = append(violations, v)
 	}

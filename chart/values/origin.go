@@ -109,10 +109,39 @@ func listIndex(key string) int {
 	return i
 }
 
-func (l *layer) line(path []string) int {
+// indexed returns nil for a layer that is not from a file.
+func (l *layer) indexed() *yamltree.Index {
 	l.once.Do(func() { l.index, _ = yamltree.NewIndex(l.doc.Text) })
-	if l.index == nil {
+	return l.index
+}
+
+func (l *layer) line(path []string) int {
+	if l.indexed() == nil {
 		return 0
 	}
 	return l.doc.Line + l.index.LocateKeys(path).Line - 1
+}
+
+// Excerpt returns the numbered lines around one of v's origins, or "" if that
+// is not in a file. Only keys are shown, so that it is safe to print.
+func (v Values) Excerpt(o Origin) string {
+	const around = 2
+	for _, l := range slices.Backward(v.layers) {
+		if l.file != o.File || o.Line < l.doc.Line || l.indexed() == nil {
+			continue
+		}
+		var b strings.Builder
+		first := o.Line - around
+		for i, text := range l.index.Outline(first-l.doc.Line+1, 2*around+1) {
+			mark := ' '
+			if i == around {
+				mark = '>'
+			}
+			if text != "" {
+				fmt.Fprintf(&b, "%c %4d | %s\n", mark, first+i, text)
+			}
+		}
+		return b.String()
+	}
+	return ""
 }

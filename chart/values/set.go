@@ -48,6 +48,9 @@ func (s *scanner) assignment() ([]step, any, error) {
 	}
 	s.keyText = strings.TrimRight(start[:len(start)-len(s.rest)], "=,")
 	if err != nil {
+		if i := strings.IndexAny(s.keyText, ": "); i >= 0 { // a value, after a mistyped "="
+			s.keyText = s.keyText[:i]
+		}
 		return nil, nil, err
 	}
 	value, err := s.value()

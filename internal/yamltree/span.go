@@ -123,3 +123,42 @@ func quotedEnd(doc []byte, start int) int {
 	}
 	return len(doc)
 }
+
+// Outline returns count lines from line first on, cut down to their indentation
+// and first key. A line that has no key or list item of its own is "".
+func (x *Index) Outline(first, count int) []string {
+	lines := make([]string, count)
+	var walk func(parent *yamlv3.Node)
+	walk = func(parent *yamlv3.Node) {
+		for i, n := range parent.Content {
+			if n.Line >= first+count {
+				return
+			}
+			if at := n.Line - first; at >= 0 && lines[at] == "" {
+				lines[at] = x.outlineLine(parent, i)
+			}
+			walk(n)
+		}
+	}
+	walk(x.root)
+	return lines
+}
+
+// outlineLine is the line for a collection's node i, if that node starts one.
+func (x *Index) outlineLine(parent *yamlv3.Node, i int) string {
+	n := parent.Content[i]
+	isBlock := n.Kind != yamlv3.ScalarNode && n.Kind != yamlv3.AliasNode && n.Style&yamlv3.FlowStyle == 0
+	if isBlock || n.Line > len(x.lines) || parent.Kind == yamlv3.MappingNode && i%2 == 1 {
+		return ""
+	}
+	lead := string(x.doc[x.lines[n.Line-1]:x.start(n)])
+	switch {
+	case !onlyOf(lead, " -{"):
+		return ""
+	case parent.Kind != yamlv3.MappingNode:
+		return lead + "…"
+	case parent.Content[i+1].Line == n.Line:
+		return lead + n.Value + ": …"
+	}
+	return lead + n.Value + ":"
+}

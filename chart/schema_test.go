@@ -1,0 +1,115 @@
+package chart_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/fstest"
+
+	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/chart/values"
+)
+
+func TestSchemaViolations(t *testing.T) {
+	c := specs{
+		"": {deps: "{name: a, alias: db}, {name: b, condition: up}", values: "up: false\nport: 0\n", schema: `{
+			"required": ["tenant"],
+			"properties": {
+				"port": {"minimum": 1},
+				"hosts": {"items": {"type": "string"}},
+				"either": {"anyOf": [{"type": "string"}, {"type": "boolean"}]},
+				"probe": {"oneOf": [{"type": "null"}, {"type": "object", "required": ["path"]}]}}}`},
+		"a": {schema: `{"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"auth": {"additionalProperties": false,
+			"properties": {"password": {"pattern": "^x"}, "mail": {"format": "email"}, "pin": {"maximum": 9}}}}}`},
+		"b": {schema: "false"},
+	}.chart()
+	user := must(values.Flags{
+		Files: []string{"prod.yaml"}, Set: []string{"db.auth.pin=424242,either=1"},
+		ReadFile: func(string) ([]byte, error) {
+			return []byte("hosts:\n- a\n- 1\ndb:\n  auth:\n    password: hunter2\n    mail: hunter2\n    pasword: hunter2\nprobe: {}\n"), nil
+		},
+	}.Values())
+	err := must(c.Resolve(user)).Validate(t.Context(), chart.SchemaOptions{})
+	e, ok := errors.AsType[*chart.SchemaError](err)
+	if !ok {
+		t.Fatal(err)
+	}
+	got := ""
+	for _, v := range e.Violations {
+		got += v.String() + "\n"
+	}
+	want := `either: fits none of the allowed forms: got number, want string; or got number, want boolean (set by --set either)
+hosts[1]: got number, want string (set by prod.yaml:3)
+port: must be at least 1 (set by top/values.yaml:2)
+probe.path: is required
+tenant: is required
+db.auth.mail: must be a valid email (set by prod.yaml:7)
+db.auth.password: must match the pattern "^x" (set by prod.yaml:6)
+db.auth.pasword: is not a known key (set by prod.yaml:8)
+db.auth.pin: must be at most 9 (set by --set db.auth.pin)
+`
+	if got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+	if all := e.Error() + asJSON(e); strings.Contains(all, "hunter2") || strings.Contains(all, "424") {
+		t.Errorf("a value is in the error: %s", all)
+	}
+	if !strings.Contains(e.Error(), ">    2 | port: …") || !strings.Contains(e.Error(), "top/charts/db/values.schema.json") {
+		t.Errorf("no excerpt or schema name in: %v", e)
+	}
+}
+
+func TestSchemaReferences(t *testing.T) {
+	const needsTenant = `{"required": ["tenant"]}`
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		_, _ = fmt.Fprint(w, needsTenant)
+	}))
+	defer server.Close()
+	referring := func(ref string) *chart.Resolved {
+		files := append(specs{"": {schema: `{"$ref": "` + ref + `"}`}}.files(), chart.File{Name: "own.json", Data: []byte(needsTenant)})
+		return must(must(chart.New(files, chart.LoadOptions{})).Resolve(values.Values{}))
+	}
+	applied := func(err error) bool { _, ok := errors.AsType[*chart.SchemaError](err); return ok }
+
+	for ref, allowed := range map[string]chart.SchemaOptions{
+		server.URL + "/s.json?token=hunter2": {HTTPClient: server.Client()},
+		"file:///schemas/s.json":             {Files: fstest.MapFS{"schemas/s.json": {Data: []byte(needsTenant)}}},
+	} {
+		r := referring(ref)
+		for range 2 { // what an allowed call loaded must not serve the next
+			before := requests.Load()
+			err := r.Validate(t.Context(), chart.SchemaOptions{})
+			if !errors.Is(err, chart.ErrExternalReference) || requests.Load() != before || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("%s by default: %v", ref, err)
+			}
+			if err := r.Validate(t.Context(), allowed); !applied(err) {
+				t.Errorf("%s when allowed: %v", ref, err)
+			}
+		}
+	}
+	if err := referring("own.json").Validate(t.Context(), chart.SchemaOptions{}); !applied(err) {
+		t.Errorf("the chart's own file: %v", err)
+	}
+	if err := referring("urn:example:thing").Validate(t.Context(), chart.SchemaOptions{}); err != nil {
+		t.Errorf("a URN: %v", err)
+	}
+}
+
+func TestBrokenSchema(t *testing.T) {
+	for schema, want := range map[string]string{
+		"{\n\"type\": x}": "top/charts/a/values.schema.json:2: invalid JSON",
+		`{"type": 5}`:     "top/charts/a/values.schema.json: ",
+		strings.Repeat(`{"not":`, 600) + "{}" + strings.Repeat("}", 600): "500 deep",
+	} {
+		err := specs{"": {}, "a": {schema: schema}}.resolve("").Validate(t.Context(), chart.SchemaOptions{})
+		if _, ok := errors.AsType[*chart.FileError](err); !ok || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,222 @@
+package yamltree
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+)
+
+func TestNumbers(t *testing.T) {
+	for _, prefix := range []string{"", "!!seq "} { // the tag forces the general path
+		doc := []byte(prefix + "[1, 1.0, 1.5, 1e3, 9007199254740992, 9007199254740993, 1e30]")
+		for n, want := range map[Numbers][]any{
+			Floats:   {1.0, 1.0, 1.5, 1000.0, 9007199254740992.0, int64(9007199254740993), 1e30},
+			Integers: {int64(1), int64(1), 1.5, int64(1000), int64(9007199254740992), int64(9007199254740993), 1e30},
+		} {
+			if got, err := Decode(doc, n); err != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("Decode(%s, %d) = %#v, %v", doc, n, got, err)
+			}
+		}
+	}
+}
+
+func TestSyntaxErrorsGiveTheLineAndQuoteNothing(t *testing.T) {
+	for doc, line := range map[string]int{
+		"a: hunter2: b":                     1,
+		"a: 1\nb:\n\tc: hunter2":            3,
+		"a:\n  b: [hunter2]\n c: 2\n":       3,
+		"a: 1\nb: *hunter2\n":               2,
+		"a: 1\nb: hunter2\xff\n":            2,
+		"a: !!int hunter2":                  0,
+		"a: {{ hunter2 }}":                  0,
+		"~: hunter2":                        0,
+		"a: &hunter2 [*hunter2]":            0,
+		"a:\n  - hunter2\n  b: 1\nc: 1\n\n": 3,
+	} {
+		_, err := Decode([]byte(doc), Floats)
+		if e, ok := errors.AsType[*SyntaxError](err); !ok || e.Line != line || strings.Contains(e.Error(), "hunter2") {
+			t.Errorf("Decode(%q) = %v, want line %d", doc, err, line)
+		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	laughs := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 12; i++ {
+		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
+	}
+	decode := func(l Limits, doc string) error { _, err := l.Decode([]byte(doc), Floats); return err }
+	encode := func(l Limits, tree any) error { _, err := l.Encode(tree); return err }
+	cyclic := map[string]any{}
+	cyclic["self"] = cyclic
+	type link struct{ Next *link }
+	ring := &link{}
+	ring.Next = ring
+	var doubled any = "x"
+	for range 60 {
+		doubled = []any{doubled, doubled}
+	}
+	small := Limits{TreeBytes: 1 << 16}
+	for name, c := range map[string]struct {
+		err   error
+		limit string
+	}{
+		"many aliases":      {decode(Limits{}, laughs), LimitAliases},
+		"long aliases":      {decode(Limits{}, "a: &a "+strings.Repeat("x", 1<<16)+"\nb: ["+strings.Repeat("*a,", 400)+"]"), LimitAliases},
+		"deep flow":         {decode(Limits{}, strings.Repeat("[", 1e5)), LimitDepth},
+		"deep block":        {decode(Limits{}, strings.Repeat("- ", 600)+"x"), LimitDepth},
+		"lowered depth":     {decode(Limits{Depth: 2}, "a: {b: {c: 1}}"), LimitDepth},
+		"cyclic map":        {encode(Limits{}, cyclic), LimitDepth},
+		"cyclic struct":     {encode(Limits{}, ring), LimitDepth},
+		"shared lists":      {encode(small, doubled), LimitSize},
+		"shared, elsewhere": {encode(small, struct{ A any }{doubled}), LimitSize},
+	} {
+		if e, ok := errors.AsType[*LimitError](c.err); !ok || e.Limit != c.limit {
+			t.Errorf("%s: got %v, want the limit on %s", name, c.err, c.limit)
+		}
+	}
+	if err := decode(Limits{Depth: 700}, strings.Repeat("- ", 600)+"x"); err != nil {
+		t.Errorf("with the depth raised: %v", err)
+	}
+}
+
+func TestDocuments(t *testing.T) {
+	for stream, want := range map[string]string{
+		"": "",
+		"\ufeffa: 1\r\n---\r\n\r\n--- # c\r\nb: 2": `1"a: 1\r\n" 5"b: 2" `,
+		"a: |\n  ---\n----: 1\n...\nb: 2\n":        `1"a: |\n  ---\n----: 1\n" 5"b: 2\n" `,
+		"# c\n--- {a: 1}\n---\n":                   `1"# c\n" 2"--- {a: 1}\n" `,
+		"%YAML 1.1\n---\na: 1\n---\nb: 2\n":        `1"%YAML 1.1\n---\na: 1\n" 5"b: 2\n" `,
+		"\xff\xfea\x00:\x00 \x001\x00":             `1"a: 1" `,
+	} {
+		got := ""
+		for _, doc := range Documents([]byte(stream)) {
+			got += fmt.Sprintf("%d%q ", doc.Line, doc.Text)
+		}
+		if got != want {
+			t.Errorf("Documents(%q) = %s, want %s", stream, got, want)
+		}
+	}
+}
+
+const located = `metadata:
+  labels: &l
+    a.b/c: "é \" x" # note
+    é: {k: [1, 2]}
+data:
+  file: short
+  file.conf: |
+    one
+    two
+
+  .env: x
+  <<: *l
+ports:
+- port: 53
+  protocol: UDP
+- port: 53
+containers:
+  - name: web
+    args: [a, 'b''c']
+    image: one
+      two
+    empty:
+`
+
+func TestLocate(t *testing.T) {
+	for path, want := range map[string]string{
+		`metadata.labels["a.b/c"]`:       `3-3 "é \" x"`,
+		`.metadata.labels[a.b/c]`:        `3-3 "é \" x"`,
+		`metadata.labels.é`:              `4-4 {k: [1, 2]}`,
+		`metadata.labels.é.k[1]`:         `4-4 2`,
+		`data.file`:                      `6-6 short`,
+		`data.file.conf`:                 "7-9 |\n    one\n    two",
+		`.data..env`:                     `11-11 x`,
+		`data.é.k`:                       `4-4 [1, 2]`,
+		`ports[port=53,protocol=TCP]`:    `16-16 port: 53`,
+		`.ports[port=53,protocol="UDP"]`: "14-15 port: 53\n  protocol: UDP",
+		`.containers[name="web"].image`:  "20-21 one\n      two",
+		`containers[name=web].args[1]`:   `19-19 'b''c'`,
+		`containers[0].args[="a"]`:       `19-19 a`,
+		`containers[0].empty`:            `22-22 `,
+		`containers[0].args[7].x`:        `19-19 [a, 'b''c'] (parent)`,
+	} {
+		span, _ := Locate([]byte(located), path)
+		got := fmt.Sprintf("%d-%d %s", span.Line, span.EndLine, located[span.Start:span.End])
+		if !span.Exact {
+			got += " (parent)"
+		}
+		if got != want {
+			t.Errorf("Locate(%s) = %q, want %q", path, got, want)
+		}
+	}
+	if _, ok := Locate([]byte("a: ["), "a"); ok {
+		t.Error("located a field in broken YAML")
+	}
+}
+
+func FuzzLocate(f *testing.F) {
+	f.Add([]byte(located), `containers[name="web"].args[1]`)
+	f.Add([]byte("\ufeffa: !!str &x 'b'\r\nc: [*x]"), "c[0]")
+	f.Fuzz(func(t *testing.T, stream []byte, path string) {
+		for _, doc := range append(Documents(stream), Document{Text: stream}) {
+			if index, ok := NewIndex(doc.Text); ok {
+				s := index.Locate(path)
+				if s.KeyStart > s.Start || s.Start > s.End || s.End > len(doc.Text) || s.Line < 1 || s.EndLine < s.Line {
+					t.Fatalf("%+v is not within %q", s, doc.Text)
+				}
+				index.Outline(s.Line-2, 5)
+			}
+		}
+	})
+}
+
+const deployment = `apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+  labels: {app.kubernetes.io/name: web, app.kubernetes.io/version: "1.2.3"}
+spec:
+  replicas: 3
+  template:
+    spec:
+      containers:
+        - name: web # the server
+          image: "example.test/web:1.2.3"
+          args:
+            - |
+              exec server --port=8080
+          ports:
+            - containerPort: 8080
+          resources:
+            limits:
+              cpu: 500m
+              memory: 128Mi
+`
+
+func BenchmarkDeployment(b *testing.B) {
+	doc := []byte(deployment)
+	tree, _ := Decode(doc, Integers)
+	for _, c := range []struct {
+		name string
+		run  func() error
+	}{
+		{"Decode", func() error { _, err := Decode(doc, Integers); return err }},
+		{"library Unmarshal", func() error { return yaml.Unmarshal(doc, new(any)) }},
+		{"Encode", func() error { _, err := Encode(tree); return err }},
+		{"library Marshal", func() error { _, err := yaml.Marshal(tree); return err }},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := c.run(); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
