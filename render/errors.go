@@ -96,7 +96,10 @@ const hiddenMessage = "the message is hidden, as it may repeat a secret value"
 // newTemplateError converts an engine's error. hide drops what can repeat a
 // value, and inSecret says that the failing file was writing a Secret.
 func newTemplateError(cause *engine.Error, s *secrets, hide, inSecret bool) *Error {
-	e := &Error{Message: s.scrub(cause.Message), Expression: s.scrub(cause.Expression), cause: cause.Cause}
+	e := &Error{Message: cause.Message, Expression: cause.Expression, cause: cause.Cause}
+	if cause.Echoes || cause.Raised {
+		e.Message = s.scrub(e.Message)
+	}
 	e.Frames = s.frames(cause.Frames, inSecret, !hide)
 	inValue := cause.Frames[0].File == "" // the failing template is itself a value
 	limit := (*engine.LimitError)(nil)

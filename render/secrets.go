@@ -142,9 +142,12 @@ func (s *secrets) text(m engine.SourceMap, output string, start, end int) string
 				shown = strings.ReplaceAll(shown, text, mask)
 			}
 		}
+		if len(p.Inputs) > 0 {
+			shown = s.scrub(shown)
+		}
 		b.WriteString(shown)
 	}
-	return s.scrub(b.String())
+	return b.String()
 }
 
 // frames converts an engine's frames. A template can hold a Secret's value as
@@ -162,10 +165,14 @@ func (s *secrets) frames(frames []engine.Frame, inSecret, withValues bool) []Fra
 		}
 		private := privateLines(f.Text, inSecret || looksSecret(f.Text))
 		converted[i].Excerpt = excerpt(f.Text, f.Line, around, func(start, end int) string {
+			line := f.Text[start:end]
 			if private.holds(start) {
-				return s.scrub(maskTemplateLine(f.Text, start, end))
+				line = maskTemplateLine(f.Text, start, end)
 			}
-			return s.scrub(f.Text[start:end])
+			if f.File == "" {
+				return s.scrub(line)
+			}
+			return line
 		})
 	}
 	return converted

@@ -154,26 +154,31 @@ func (r *Run) printf(format string, args ...any) string {
 		// A width applies to every element of a list or map.
 		total += float64(sizes[v.arg].bytes) + v.width*float64(2*sizes[v.arg].items+1)
 		r.needBytes(total)
-		if v.letter != 'v' {
-			continue
+		var arg any
+		var changed bool
+		switch v.letter {
+		case 'v':
+			arg, changed = wholeNumbers(args[v.arg])
+		case 'T':
+			arg, changed = typeName(args[v.arg]), true
 		}
 		// An argument that another verb also uses must keep its type.
-		if arg, changed := wholeNumbers(args[v.arg]); changed && usedOnlyAs('v', v.arg, format, args) {
+		if changed && !strings.Contains(format, "[") || changed && v.letter == 'v' && usedOnlyAs('v', v.arg, format, args) {
 			if !copied {
 				args, copied = slices.Clone(args), true
 			}
-			args[v.arg] = arg
+			if args[v.arg] = arg; v.letter == 'T' {
+				format = format[:v.at] + "s" + format[v.at+1:]
+			}
 		}
 	}
 	return fmt.Sprintf(format, args...)
 }
 
 func usedOnlyAs(letter byte, arg int, format string, args []any) bool {
-	if strings.Contains(format, "[") {
-		for v := range verbs(format, args) {
-			if v.arg == arg && v.letter != letter {
-				return false
-			}
+	for v := range verbs(format, args) {
+		if v.arg == arg && v.letter != letter {
+			return false
 		}
 	}
 	return true
@@ -182,6 +187,7 @@ func usedOnlyAs(letter byte, arg int, format string, args []any) bool {
 // verb is one directive of a printf format.
 type verb struct {
 	letter byte
+	at     int // the letter's offset in the format
 	arg    int
 	width  float64 // the width plus the precision
 }
@@ -211,7 +217,7 @@ func verbs(format string, args []any) func(func(verb) bool) {
 				width, number = width+number, 0
 			}
 			if i < len(format) && format[i] != '%' {
-				if !yield(verb{format[i], next, width + number}) {
+				if !yield(verb{format[i], i, next, width + number}) {
 					return
 				}
 				next++
