@@ -94,6 +94,10 @@ func (g gatherer) expandNames(declared []chart.Dependency) ([]chart.Dependency, 
 // gather returns a supply for each dependency, in order.
 func (g gatherer) gather(ctx context.Context, wanted []chart.Dependency) ([]supply, error) {
 	supplies := make([]supply, len(wanted))
+	index := fetch.Live
+	if g.opts.SkipRefresh {
+		index = fetch.Saved
+	}
 	var requests []fetch.Request
 	answers := map[int]int{} // from a dependency to its request
 	for i, d := range wanted {
@@ -111,7 +115,7 @@ func (g gatherer) gather(ctx context.Context, wanted []chart.Dependency) ([]supp
 				answers[i] = len(requests)
 				requests = append(requests, fetch.Request{
 					Ref: d.Name, Repository: d.Repository, Version: d.Version,
-					Access: g.opts.Access, PlainHTTP: g.opts.PlainHTTP, Refresh: !g.opts.SkipRefresh, Keyring: g.opts.Keyring,
+					Access: g.opts.Access, PlainHTTP: g.opts.PlainHTTP, Index: index, Keyring: g.opts.Keyring,
 				})
 			}
 		}

@@ -40,7 +40,7 @@ type Options struct {
 	// each call that needs it.
 	RepositoryFile string
 	// IndexDir holds saved indexes of named repositories, as Helm's repository
-	// cache does. A saved index is used if it has the version asked for.
+	// cache does; see [IndexUse].
 	IndexDir string
 	// CacheDir keeps downloaded archives by their digest, in the layout of
 	// Helm 4's content cache. Many processes can share it.
@@ -72,13 +72,27 @@ type Request struct {
 	Access remote.Access
 	// PlainHTTP reaches a registry without TLS.
 	PlainHTTP bool
-	// Refresh ignores a saved index.
-	Refresh bool
+	// Index chooses between the server's index and a saved one.
+	Index IndexUse
 	// Keyring, if set, must hold the key that signed the chart.
 	Keyring *provenance.Keyring
 	// Provenance gets the provenance file, if there is one, even with no Keyring.
 	Provenance bool
 }
+
+// IndexUse says when to use an index saved in Options.IndexDir. One that lacks
+// the version asked for is never the last word: the server is asked then.
+type IndexUse int
+
+const (
+	// SavedIfNamed uses it for "name/chart" but not for a repository's URL, as
+	// Helm does.
+	SavedIfNamed IndexUse = iota
+	// Saved also uses it for the URL of a named repository.
+	Saved
+	// Live always asks the server.
+	Live
+)
 
 // Result is a fetched chart.
 type Result struct {

@@ -145,7 +145,7 @@ func (b *batch) inRepository(source repo.Repository, name string, r Request) loc
 	if _, err := versions.Parse(r.Version); err != nil {
 		return failed(err)
 	}
-	index, err := b.index(source, name, r.Refresh)
+	index, err := b.index(source, name, r.Index == Saved || r.Index == SavedIfNamed && r.Repository == "")
 	if err != nil {
 		return failed(err)
 	}

@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"net/url"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -66,7 +67,7 @@ func comparableURL(address string) string {
 	if err != nil || u.Host == "" {
 		return ""
 	}
-	return transfer.Origin(u) + (&url.URL{Path: "/"}).JoinPath(u.EscapedPath(), "/").Path
+	return transfer.Origin(u) + strings.TrimSuffix(path.Clean("/"+u.Path), "/") + "/"
 }
 
 // overlay completes a request's settings with a configured repository's.
@@ -98,9 +99,9 @@ type sharedIndex struct {
 	liveErr             error
 }
 
-func (b *batch) index(source repo.Repository, name string, refresh bool) (*sharedIndex, error) {
+func (b *batch) index(source repo.Repository, name string, saved bool) (*sharedIndex, error) {
 	var file string
-	if b.opts.IndexDir != "" && !refresh {
+	if b.opts.IndexDir != "" && saved {
 		file, _ = source.IndexPath(b.opts.IndexDir) // none without a name
 	}
 	for _, index := range b.indexes {
