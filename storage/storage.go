@@ -84,7 +84,7 @@ type Query struct {
 	// Selector is a Kubernetes label selector. Besides the user's labels it
 	// sees name, owner, status and version.
 	Selector string
-	// Match, if set, must accept the entry too.
+	// Match, if set, must accept the entry too. It may see an entry twice.
 	Match func(Entry) bool
 }
 

@@ -108,6 +108,7 @@ type Request struct {
 	Accept      string // JSON when empty
 	Urgent      bool   // skips the bound and the rate limit, as a heartbeat must
 	Once        bool   // is not retried
+	Packed      bool   // the reply is mostly compressed data, which the server need not gzip again
 }
 
 // Response is the server's answer.
@@ -188,6 +189,9 @@ func (c *Client) send(ctx context.Context, client *http.Client, r Request) (*htt
 		return nil, err
 	}
 	request.Header.Set("Accept", cmp.Or(r.Accept, "application/json"))
+	if r.Packed {
+		request.Header.Set("Accept-Encoding", "identity")
+	}
 	if r.Body != nil {
 		request.Header.Set("Content-Type", cmp.Or(r.ContentType, "application/json"))
 	}

@@ -92,7 +92,7 @@ func (s *Store) objects(kind Kind) kubeobject.Client {
 func (s *Store) List(ctx context.Context) ([]Record, error) {
 	var records []Record
 	for _, kind := range s.kinds {
-		items, _, err := s.objects(kind).List(ctx, s.namespace, "OWNER="+s.owner)
+		items, _, err := s.objects(kind).List(ctx, s.namespace, "OWNER="+s.owner, kubeobject.ReadOptions{})
 		if err != nil {
 			return nil, fmt.Errorf("listing Tiller's %ss in namespace %s: %w", kind, s.namespace, err)
 		}
@@ -127,7 +127,7 @@ func (s *Store) Get(ctx context.Context, record Record) (*release.Release, error
 	if record.object.Name == "" {
 		return nil, fmt.Errorf("a Helm 2 record that List did not return: %w", storage.ErrNotFound)
 	}
-	stored, err := s.objects(record.Kind).Get(ctx, s.namespace, record.object.Name, false)
+	stored, err := s.objects(record.Kind).Get(ctx, s.namespace, record.object.Name, kubeobject.ReadOptions{})
 	if apierrors.IsNotFound(err) {
 		err = storage.ErrNotFound
 	}

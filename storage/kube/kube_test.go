@@ -151,8 +151,8 @@ func TestListFetchesOnlyTheNewest(t *testing.T) {
 	for revision := 1; revision <= 3; revision++ {
 		must(t, f.direct.Create(t.Context(), storagetest.Sample(f.key, revision)))
 	}
-	// The newest is deleted between the listing and the read.
-	f.faults.Add(faults.Path("GET", "web.v3"), faults.Before(func() { _ = f.direct.Delete(t.Context(), f.key, 3) }))
+	f.faults.Add(faults.Path("GET", "web.v3"), faults.Status(404)) // as if deleted since it was listed
+	f.faults.Add(func(r faults.Request) bool { return r.Query.Get("resourceVersion") == "0" }, faults.Status(403))
 	summaries, err := f.store.List(t.Context(), storage.Query{Namespace: f.key.Namespace})
 	if err != nil || len(summaries) != 1 || summaries[0].Revision != 2 {
 		t.Errorf("got %v, %v", summaries, err)

@@ -50,7 +50,7 @@ func (l locks) Create(ctx context.Context, key release.Key, r lease.Record) (lea
 }
 
 func (l locks) Read(ctx context.Context, key release.Key) (lease.Record, error) {
-	m, err := l.objects.Get(ctx, key.Namespace, lockName(key), true)
+	m, err := l.objects.Get(ctx, key.Namespace, lockName(key), kubeobject.ReadOptions{Urgent: true})
 	return lockRecord(m.Metadata, err, apierrors.IsNotFound(err))
 }
 

@@ -34,7 +34,7 @@ func (s *Store) partsMutex(key release.Key) *sync.Mutex {
 }
 
 func (s *Store) listParts(ctx context.Context, key release.Key) ([]kubeobject.Metadata, error) {
-	parts, _, err := s.objects.List(ctx, key.Namespace, "owner=fairlead,"+roleLabel+"=part,name="+key.Name)
+	parts, _, err := s.objects.List(ctx, key.Namespace, "owner=fairlead,"+roleLabel+"=part,name="+key.Name, kubeobject.ReadOptions{})
 	return parts, err
 }
 
@@ -42,7 +42,7 @@ func (s *Store) listParts(ctx context.Context, key release.Key) ([]kubeobject.Me
 func (s *Store) getParts(ctx context.Context, key release.Key, names []string) ([]release.Part, error) {
 	parts := make([]release.Part, len(names))
 	return parts, parallel.Each(ctx, len(names), transfers, func(i int) error {
-		obj, err := s.objects.Get(ctx, key.Namespace, partName(key, names[i]), false)
+		obj, err := s.objects.Get(ctx, key.Namespace, partName(key, names[i]), kubeobject.ReadOptions{})
 		if apierrors.IsNotFound(err) {
 			return nil
 		}

@@ -10,15 +10,17 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
 )
 
+// latest, as the version to read, rules out an answer from a cache that lags.
+const latest = ""
+
 // entries lists records by their metadata.
-func (s *Store) entries(ctx context.Context, namespace, selector string) ([]storage.Entry, error) {
-	items, now, err := s.objects.List(ctx, namespace, selector)
+func (s *Store) entries(ctx context.Context, namespace, selector, version string) ([]storage.Entry, error) {
+	items, now, err := s.objects.List(ctx, namespace, selector, kubeobject.ReadOptions{NotOlderThan: version})
 	var entries []storage.Entry
 	for _, m := range items {
 		name := m.Labels["name"]
@@ -47,7 +49,7 @@ func (s *Store) History(ctx context.Context, key release.Key) ([]storage.Entry, 
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
-	entries, err := s.entries(ctx, key.Namespace, recordSelector(key))
+	entries, err := s.entries(ctx, key.Namespace, recordSelector(key), latest)
 	if err != nil {
 		return nil, fmt.Errorf("reading the history of release %s: %w", key, err)
 	}
@@ -71,7 +73,7 @@ func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*releas
 	r, err := s.codec.Join(head, parts)
 	if errors.Is(err, release.ErrIncomplete) {
 		// A revision that was deleted meanwhile is not a damaged one.
-		if _, err := s.getRecord(ctx, key, revision); err != nil {
+		if _, err := s.getRecord(ctx, key, revision, latest); err != nil {
 			return nil, err
 		}
 	}
@@ -81,8 +83,8 @@ func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*releas
 	return r, nil
 }
 
-func (s *Store) getRecord(ctx context.Context, key release.Key, revision int) (kubeobject.Stored, error) {
-	record, err := s.objects.Get(ctx, key.Namespace, recordName(key.Name, revision), false)
+func (s *Store) getRecord(ctx context.Context, key release.Key, revision int, version string) (kubeobject.Stored, error) {
+	record, err := s.objects.Get(ctx, key.Namespace, recordName(key.Name, revision), kubeobject.ReadOptions{NotOlderThan: version})
 	if apierrors.IsNotFound(err) {
 		err = storage.ErrNotFound
 	}
@@ -91,7 +93,7 @@ func (s *Store) getRecord(ctx context.Context, key release.Key, revision int) (k
 
 // getHead returns a record without its parts, and their names.
 func (s *Store) getHead(ctx context.Context, key release.Key, revision int) (*release.Release, []string, error) {
-	record, err := s.getRecord(ctx, key, revision)
+	record, err := s.getRecord(ctx, key, revision, latest)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -111,62 +113,4 @@ func (s *Store) getHead(ctx context.Context, key release.Key, revision int) (*re
 	// is never written back to, or acted on in, the namespace it came from.
 	head.Key, head.Revision, head.Labels = key, revision, userLabels(record.Labels)
 	return head, names, nil
-}
-
-// List implements [storage.Store]. It lists metadata, then fetches only the
-// newest record of each selected release, and unpacks only its beginning.
-func (s *Store) List(ctx context.Context, q storage.Query) ([]release.Summary, error) {
-	entries, err := s.entries(ctx, q.Namespace, "owner=helm")
-	if err != nil {
-		return nil, fmt.Errorf("listing releases: %w", err)
-	}
-	if entries, err = q.Select(entries); err != nil {
-		return nil, err
-	}
-	summaries := make([]release.Summary, len(entries))
-	corrupt := make([]error, len(entries))
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	err = parallel.Each(ctx, len(entries), transfers, func(i int) error {
-		summary, err := s.summarize(ctx, q, entries[i])
-		if errors.As(err, new(*storage.CorruptError)) {
-			corrupt[i] = err
-			return nil
-		}
-		if summaries[i] = summary; err != nil {
-			stop(err)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
-	}
-	return slices.DeleteFunc(summaries, func(s release.Summary) bool { return s.Name == "" }), errors.Join(corrupt...)
-}
-
-// summarize returns the zero Summary if the release has left the selection.
-func (s *Store) summarize(ctx context.Context, q storage.Query, e storage.Entry) (release.Summary, error) {
-	record, err := s.getRecord(ctx, e.Key, e.Revision)
-	if errors.Is(err, storage.ErrNotFound) { // deleted since it was listed
-		left, err := s.entries(ctx, e.Key.Namespace, recordSelector(e.Key))
-		if err == nil {
-			left, err = q.Select(slices.DeleteFunc(left, func(l storage.Entry) bool { return l.Revision == e.Revision }))
-		}
-		if err != nil || len(left) == 0 {
-			return release.Summary{}, err
-		}
-		return s.summarize(ctx, q, left[0])
-	}
-	if err != nil {
-		return release.Summary{}, err
-	}
-	var summary release.Summary
-	payload, err := record.Open(kubeobject.Record)
-	if err == nil {
-		summary, err = s.codec.Summarize(payload)
-	}
-	if err != nil {
-		return release.Summary{}, &storage.CorruptError{Key: e.Key, Revision: e.Revision, Err: err}
-	}
-	return e.Describe(summary), nil
 }

@@ -64,7 +64,7 @@ func (s *Store) createHead(ctx context.Context, head kubeobject.Object) error {
 		return err
 	}
 	if retried { // it may be our own, if a reply was lost
-		existing, err := s.objects.Get(ctx, head.Namespace, head.Name, false)
+		existing, err := s.objects.Get(ctx, head.Namespace, head.Name, kubeobject.ReadOptions{})
 		if err != nil {
 			return err
 		}

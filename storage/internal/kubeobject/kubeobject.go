@@ -149,9 +149,11 @@ func (o Client) Delete(ctx context.Context, m Metadata, urgent bool) error {
 }
 
 // List returns metadata only, and the server's time.
-func (o Client) List(ctx context.Context, namespace, selector string) ([]Metadata, time.Time, error) {
-	reply, err := o.API.Do(ctx, kubeapi.Request{Path: o.path(namespace, ""),
-		Query: url.Values{"labelSelector": {selector}}, Accept: acceptMetadataList})
+func (o Client) List(ctx context.Context, namespace, selector string, opts ReadOptions) ([]Metadata, time.Time, error) {
+	request := opts.request(o.path(namespace, ""))
+	request.Query.Set("labelSelector", selector)
+	request.Accept = acceptMetadataList
+	reply, err := o.API.Do(ctx, request)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
@@ -177,9 +179,27 @@ type Stored struct {
 	json []byte
 }
 
+// ReadOptions adjust a read. The zero value reads the latest state.
+type ReadOptions struct {
+	// NotOlderThan is a resourceVersion, or "0" for any. It lets the server
+	// answer from its cache.
+	NotOlderThan string
+	Urgent       bool
+}
+
+func (opts ReadOptions) request(path string) kubeapi.Request {
+	r := kubeapi.Request{Path: path, Query: url.Values{}, Urgent: opts.Urgent}
+	if opts.NotOlderThan != "" {
+		r.Query.Set("resourceVersion", opts.NotOlderThan)
+	}
+	return r
+}
+
 // Get reads an object.
-func (o Client) Get(ctx context.Context, namespace, name string, urgent bool) (Stored, error) {
-	reply, err := o.API.Do(ctx, kubeapi.Request{Path: o.path(namespace, name), Urgent: urgent})
+func (o Client) Get(ctx context.Context, namespace, name string, opts ReadOptions) (Stored, error) {
+	request := opts.request(o.path(namespace, name))
+	request.Packed = true
+	reply, err := o.API.Do(ctx, request)
 	m, err := readMetadata(reply, err)
 	return Stored{Metadata: m, from: o, json: reply.Body}, err
 }
