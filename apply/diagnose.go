@@ -133,6 +133,9 @@ func (d *diagnoser) fetchLogs(ctx context.Context, findings []finding) {
 			runs = append(runs, *f.run)
 		}
 	}
+	// Logs come from nodes, and a node in trouble may never answer.
+	ctx, cancel := context.WithTimeout(ctx, finalDiagnosisTime)
+	defer cancel()
 	logs := make([][]string, len(runs))
 	_ = parallel.Each(ctx, len(runs), len(runs), func(i int) error {
 		if text, err := d.client.containerLog(ctx, runs[i].pod, runs[i].container, diagnosisLogLines, runs[i].previous); err == nil {

@@ -136,6 +136,9 @@ func (c *Client) Status(ctx context.Context, objects []*unstructured.Unstructure
 	for i, u := range live {
 		if u == nil {
 			statuses[i] = Status{Object: RefOf(objects[i]), State: Missing}
+			if isBatchJob(statuses[i].Object) && at(objects[i].Object, "spec", "ttlSecondsAfterFinished") != nil {
+				statuses[i].Message = "its TTL removes it once it has finished"
+			}
 			continue
 		}
 		v := judgeReadiness(u, u, &opts)

@@ -174,6 +174,43 @@ func TestWaitWithFewRights(t *testing.T) {
 	})
 }
 
+func TestWaitOutlastsExpiredCredentials(t *testing.T) {
+	s := newWaitScene(t)
+	claim := s.create(waitClaim("a"))
+	s.bind(claim)
+	claim.SetResourceVersion("")
+	s.faults.Add(faults.All(faults.Path("", "persistentvolumeclaims"), faults.Nth(1)), faults.Status(http.StatusUnauthorized))
+	s.check(s.start(s.client.Wait, claim)())
+	s.faults.Add(faults.Always, faults.Status(http.StatusUnauthorized))
+	if err := s.start(s.client.Wait, claim)(); !apierrors.IsUnauthorized(err) {
+		t.Errorf("got %v, want the server's refusal", err)
+	}
+}
+
+func TestWaitForCustomResources(t *testing.T) {
+	s := newWaitScene(t)
+	group := s.namespace + ".example.test"
+	crd, err := s.admin.Create(t.Context(), waitObject(t, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gadgets.`+group+`},
+  spec: {group: `+group+`, scope: Namespaced, names: {kind: Gadget, plural: gadgets},
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`), apply.ServerSide)
+	s.check(err)
+	s.check(s.start(s.admin.Wait, crd)())
+	gadget, claim := s.create(`{apiVersion: `+group+`/v1, kind: Gadget, metadata: {name: g}}`), s.create(waitClaim("a"))
+
+	// It had no status when it was written; its controller objects a moment later.
+	s.patch(gadget, "", "status: {conditions: [{type: Ready, status: 'False', message: no licence}]}")
+	ctx, opts := s.expireAt("g", apply.Pending)
+	s.notReady(s.client.Wait(ctx, awaitedObjects{gadget, claim}, opts), "g is not ready (no licence)")
+
+	// Its kind goes with it, which a wait for deletion must take for success.
+	s.faults.Add(faults.Request.IsWatch, faults.Status(http.StatusForbidden))
+	watches := len(s.faults.Requests(faults.Request.IsWatch))
+	join := s.start(s.client.WaitDeleted, gadget, crd)
+	s.untilRequests(watches+2, faults.Request.IsWatch)
+	s.delete(crd)
+	s.check(join())
+}
+
 func TestWaitCompletedAfterTheTTL(t *testing.T) {
 	for name, blind := range map[string]faults.Match{
 		"watch":             func(faults.Request) bool { return false },

@@ -83,15 +83,18 @@ func versionNumber(version string) uint64 {
 }
 
 func (f *objectFeed) run(ctx context.Context) {
-	pause := minFeedPause
+	pause, expired := minFeedPause, false
 	for ctx.Err() == nil {
 		moved, err := f.step(ctx)
 		if ctx.Err() != nil {
 			return
 		}
+		// A first 401 makes the transport renew its credentials.
+		rejectedAgain := expired && apierrors.IsUnauthorized(err)
+		expired = apierrors.IsUnauthorized(err)
 		if err != nil {
 			var unknown *UnknownKindError
-			fatal := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsBadRequest(err) || errors.As(err, &unknown)
+			fatal := rejectedAgain || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || errors.As(err, &unknown)
 			var batch []sighting
 			for _, t := range f.targets {
 				batch = t.sightings(batch, sighting{err: err, fatal: fatal})

@@ -16,11 +16,12 @@ import (
 
 // driver uses the pages from outside, as their policy runs no script but their own.
 const driver = `<!doctype html><iframe src="sample.html"></iframe><iframe src="hostile.html"></iframe><output></output><script>
+onerror = (message) => { document.querySelector("output").textContent = message; };
 onload = () => {
   const [page, hostile] = [frames[0].document, frames[1].document], seen = [];
   const note = (what) => seen.push(what + ": " + [...page.querySelectorAll(".object")].filter((o) => o.offsetHeight).map((o) => o.querySelector(".name").textContent.split(" ")[0]));
   const type = (text) => { const filter = page.getElementById("filter"); filter.value = text; filter.dispatchEvent(new Event("input")); };
-  const press = (only) => page.querySelector("[data-only=" + only + "]").click();
+  const press = (only) => page.querySelector("[data-show=" + only + "]").click();
   note("all");
   type("LISTEN 8080"); note("text");
   seen.push(page.getElementById("shown").textContent);

@@ -3,7 +3,7 @@ const tools = document.getElementById("tools");
 if (tools) {
   const filter = document.getElementById("filter");
   const fold = document.getElementById("fold");
-  const toggles = [...tools.querySelectorAll("[data-only]")];
+  const toggles = [...tools.querySelectorAll("[data-show]")];
   const objects = [...document.querySelectorAll(".object")].map((element) => ({
     element,
     text: element.textContent.toLowerCase(),
@@ -12,7 +12,7 @@ if (tools) {
   const pressed = (button) => button.getAttribute("aria-pressed") === "true";
   const show = () => {
     const words = filter.value.toLowerCase().split(/\s+/);
-    const only = toggles.filter(pressed).map((button) => button.dataset.only);
+    const only = toggles.filter(pressed).map((button) => button.dataset.show);
     let shown = 0;
     for (const { element, text, tags } of objects) {
       const matches = words.every((word) => text.includes(word)) && (only.length === 0 || only.some((tag) => tags.includes(tag)));

@@ -144,7 +144,7 @@ func TestSmallDifferencesShow(t *testing.T) {
 		{"a\n", "", "- a\n"},
 		{"a", "a ", "+ 'a '\n"},
 		{"x", long + "x", `+ "` + long + "x\"\n"},
-		{[]any{"a", "b"}, []any{"b", "a"}, "  - b\n"},
+		{[]any{"a", "b"}, []any{"b", "a"}, "      - a\n"},
 	} {
 		change := &apply.Change{Action: apply.Update, Fields: []merge.Change{changed(c.before, c.after, "f")}}
 		if got := asText(t, report.Changes([]*apply.Change{change}, report.ChangesOptions{}), false); !strings.Contains(got, c.want) {
