@@ -32,7 +32,9 @@ func (c *Client) Commit(ctx context.Context, change *Change) (*unstructured.Unst
 			return nil, fmt.Errorf("gave up after %d attempts: %w", attempts, err)
 		}
 		if p == nil {
-			request.Local = false
+			// A client-side write is its own check, and leaving out the dry run
+			// gives others less time to overtake it again.
+			request.Local = !request.Recreate && (request.Method == ClientSide || request.Method == LastApplied)
 			if p, err = c.newPlanner(ctx, request, decided); err != nil {
 				return nil, err
 			}

@@ -91,6 +91,9 @@ func (a *application) repairOwnership() (err error) {
 	}
 	if a.owners.Transfer(a.isOurs, a.manager) {
 		note("converts our fields from client-side to server-side")
+		if defaults := a.defaultsInEmptyBlocks(); len(defaults) > 0 {
+			a.owners.Drop(a.isOurs, defaults...)
+		}
 	}
 	if replicas := merge.FieldPath("spec", "replicas"); a.leavesReplicas() {
 		if owners := a.owners.Owners(replicas); len(owners) == 1 && a.isOurs(owners[0]) {
@@ -118,6 +121,18 @@ func (a *application) repairOwnership() (err error) {
 	}
 	rebase()
 	return nil
+}
+
+// defaultsInEmptyBlocks lists what client-side writes have made ours in blocks
+// that we set to {}. Pruning all of a block would remove the block as well.
+func (a *application) defaultsInEmptyBlocks() []merge.Path {
+	return slices.DeleteFunc(a.owners.FieldsOf(a.isOurs), func(path merge.Path) bool {
+		block, _ := path.Parent().Get(a.desired)
+		return !isEmptyMap(block) || a.ref.isSecret() || slices.ContainsFunc(a.previous, func(old map[string]any) bool {
+			_, set := path.Get(old)
+			return set
+		})
+	})
 }
 
 // leftovers finds what has to go but would outlive the apply, which removes only

@@ -48,10 +48,13 @@ func TestSwitchingMeetsOthersConflicts(t *testing.T) {
 	s.expect("data", `{"a":"two","b":"two"}`)
 }
 
-func TestSwitchingLeavesImmutableKindsAlone(t *testing.T) {
+func TestSwitchingChangesNoValue(t *testing.T) {
 	s := newStory(t, apply.ClientSide)
 	for _, text := range []string{
 		jobWith("1", ""),
+		gadgetCRD(gadgetSchema),
+		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: empty-block}, spec: {replicas: 0, selector: {matchLabels: {a: b}},
+  updateStrategy: {type: RollingUpdate, rollingUpdate: {}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: c}]}}}}`,
 		serviceWith("type: NodePort, ports: [{port: 80}]"),
 		`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`,
 		`{apiVersion: v1, kind: Pod, metadata: {name: pod}, spec: {containers: [{name: c, image: c}]}}`,

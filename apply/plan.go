@@ -29,7 +29,7 @@ type steps struct {
 	// repair, if set, rewrites managedFields before the write.
 	repair []any
 	write  write
-	// provisional steps are planned again, with a dry run, before any write.
+	// provisional steps are planned again before any write.
 	provisional bool
 }
 

@@ -168,8 +168,15 @@ func (a *application) predict(ctx context.Context) error {
 // pruned fields, so that the server works them out anew, as it will for the apply.
 func (a *application) withoutPruned(predicted map[string]any) map[string]any {
 	for _, path := range a.owners.FieldsOf(a.isOurs) {
-		if _, named := path.Get(a.body); !named && !slices.ContainsFunc(a.owners.Owners(path), a.isOthers) {
+		// A block goes with the last of its fields.
+		for ; !path.IsZero(); path = path.Parent() {
+			if _, named := path.Get(a.body); named || slices.ContainsFunc(a.owners.Owners(path), a.isOthers) {
+				break
+			}
 			predicted = path.Remove(predicted)
+			if rest, _ := path.Parent().Get(predicted); !isEmptyMap(rest) {
+				break
+			}
 		}
 	}
 	return predicted

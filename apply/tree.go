@@ -81,6 +81,11 @@ func without(tree map[string]any, keys ...string) map[string]any {
 	return copied
 }
 
+func isEmptyMap(value any) bool {
+	fields, ok := value.(map[string]any)
+	return ok && len(fields) == 0
+}
+
 func sameValue(a, b any) bool { return reflect.DeepEqual(a, b) }
 
 // mergePatch returns the JSON merge patch (RFC 7386) from one tree to another.
