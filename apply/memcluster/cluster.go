@@ -31,6 +31,7 @@ package memcluster
 
 import (
 	"cmp"
+	"errors"
 	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -82,6 +83,13 @@ func (c *Cluster) Config() *rest.Config {
 		QPS:           -1,
 		ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON},
 	}
+}
+
+func (c *Cluster) check() error {
+	if c == nil || c.kinds == nil {
+		return errors.New("memcluster: the Cluster was not made by New")
+	}
+	return nil
 }
 
 func (c *Cluster) allows(access authorizationv1.ResourceAttributes) bool {

@@ -83,7 +83,12 @@ func (s *session) open(method, path, body string) *http.Response {
 			s.t.Fatal(err)
 		}
 	}
-	req, err := http.NewRequestWithContext(s.t.Context(), method, s.cfg.Host+strings.ReplaceAll(path, "NS", s.namespace), strings.NewReader(string(data)))
+	return s.send(method, contentType, path, string(data))
+}
+
+func (s *session) send(method, contentType, path, body string) *http.Response {
+	s.t.Helper()
+	req, err := http.NewRequestWithContext(s.t.Context(), method, s.cfg.Host+strings.ReplaceAll(path, "NS", s.namespace), strings.NewReader(body))
 	if err != nil {
 		s.t.Fatal(err)
 	}

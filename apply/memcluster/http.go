@@ -64,8 +64,8 @@ type reply struct {
 type transport struct{ cluster *Cluster }
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if t.cluster == nil || t.cluster.kinds == nil {
-		return nil, errors.New("memcluster: the Cluster was not made by New")
+	if err := t.cluster.check(); err != nil {
+		return nil, err
 	}
 	var body []byte
 	if req.Body != nil {

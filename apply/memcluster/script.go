@@ -2,7 +2,6 @@ package memcluster
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -51,8 +50,8 @@ type Script struct {
 // For each container, the first script that matches counts. Pods that exist and
 // have not finished change at once.
 func (c *Cluster) Script(scripts ...Script) error {
-	if c == nil {
-		return errors.New("memcluster: the Cluster is nil")
+	if err := c.check(); err != nil {
+		return err
 	}
 	for i, s := range scripts {
 		if s.Outcome < Succeed || s.Outcome > Unschedulable {

@@ -48,6 +48,13 @@ func offspring(owner *object, name string, content tree) *object {
 	return o
 }
 
+// adopt gives owner an object that has no controller, as after a deletion that orphaned it.
+func (c *Cluster) adopt(owner *object, k key) {
+	if orphan := c.get(k); orphan != nil && metav1.GetControllerOf(orphan) == nil {
+		c.edit(k, "", func(o *object) { o.SetOwnerReferences(offspring(owner, "", tree{}).GetOwnerReferences()) })
+	}
+}
+
 func setLabel(t tree, name, value string) { child(child(t, "metadata"), "labels")[name] = value }
 
 // keepPods gives a workload want pods, and returns how many are ready. With a
@@ -57,6 +64,7 @@ func (c *Cluster) keepPods(workload *object, want int64, revision string) (ready
 	var names []string // a StatefulSet's pods; others' names are generated
 	for i := 0; i < count && workload.GetKind() == "StatefulSet"; i++ {
 		names = append(names, fmt.Sprintf("%s-%d", workload.GetName(), i))
+		c.adopt(workload, key{pods, workload.GetNamespace(), names[i]})
 	}
 	have := 0
 	for _, k := range c.controlled(workload, pods) {
@@ -159,13 +167,11 @@ func (c *Cluster) runDeployment(k key, o *object) {
 		c.setStatus(k, status)
 		return
 	}
+	c.adopt(o, current)
 	revision = max(revision, revisionOf(c.get(current)))
 	c.edit(current, "", func(set *object) {
 		setRevision(set, revision)
 		child(set.Object, "spec")["replicas"] = want
-		if metav1.GetControllerOf(set) == nil { // left by a deletion that orphaned it
-			set.SetOwnerReferences(offspring(o, "", tree{}).GetOwnerReferences())
-		}
 	})
 	c.edit(k, "status", func(o *object) { setRevision(o, revision) })
 

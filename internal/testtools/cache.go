@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 )
@@ -63,12 +64,14 @@ func fromConda(pkg, version, program string) (string, error) {
 	return filepath.Join(dir, "bin", program), err
 }
 
+func fromModule(pkg, version string, ldflags ...string) (string, error) {
+	program := path.Base(pkg)
+	dir, err := cached("go-"+program+"-"+version, func(dir string) error { return goInstall(dir, pkg+"@v"+version, ldflags) })
+	return filepath.Join(dir, program), err
+}
+
 func helmFromModule(module, version string, ldflags ...string) (string, error) {
-	dir, err := cached("go-helm-"+version, func(dir string) error {
-		ldflags = append(ldflags, "-X "+module+"/internal/version.version=v"+version)
-		return goInstall(dir, module+"/cmd/helm@v"+version, ldflags)
-	})
-	return filepath.Join(dir, "helm"), err
+	return fromModule(module+"/cmd/helm", version, append(ldflags, "-X "+module+"/internal/version.version=v"+version)...)
 }
 
 // fromToolsModule builds every tool that the project's go.mod in modules names.

@@ -32,9 +32,11 @@ const (
 	postgresVersion   = "17.10"
 	helm3Version      = "3.19.0"
 	helm4Version      = "4.3.2"
+	linterVersion     = "2.12.2"
+	apidiffVersion    = "0.0.0-20261121134650-e1094eeca1b5"
 )
 
-// Names lists the programs that [Find] and [Path] know.
+// Names lists the programs that tests run. [Find] also knows golangci-lint and apidiff.
 func Names() []string {
 	return []string{
 		"etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm3", "helm4",
@@ -103,6 +105,13 @@ func Find(name string) (string, error) {
 		return helmFromModule("helm.sh/helm/v3", helm3Version, "-X helm.sh/helm/v3/pkg/chartutil.k8sVersionMinor=34")
 	case "helm4":
 		return helmFromModule("helm.sh/helm/v4", helm4Version)
+	case "golangci-lint":
+		if useConda() {
+			return fromConda(name, linterVersion, name)
+		}
+		return fromModule("github.com/golangci/golangci-lint/v2/cmd/golangci-lint", linterVersion)
+	case "apidiff":
+		return fromModule("golang.org/x/exp/cmd/apidiff", apidiffVersion)
 	case "postgres", "initdb":
 		return postgres(name)
 	case "docker-registry", "chromium":

@@ -1,0 +1,25 @@
+# Go and make are all that these targets need. docs/running-tests.md has the details.
+
+MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod internal/*/go.mod))
+INSTALL := go run ./internal/testtools/install
+
+# On Linux the race detector needs a C compiler, without which Go turns cgo off.
+RACE := $(if $(filter true 1 darwin,$(CI) $(shell go env CGO_ENABLED GOOS)),-race)
+
+# each runs a command in every module, and fails at the end if it failed in any.
+each = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done
+
+.PHONY: test short lint
+
+# The second install finds everything in place, and repeats what was left out where it will be seen.
+test:
+	@$(INSTALL)
+	@$(call each,go test $(RACE) -timeout 30m $(TESTFLAGS) ./...); $(INSTALL) || status=1; \
+	$(if $(RACE),,echo '*** LEFT OUT: the race detector, because cgo is off or there is no C compiler';) exit $$status
+
+short:
+	@$(call each,go test -short $(TESTFLAGS) ./...); exit $$status
+
+lint:
+	@linter=$$($(INSTALL) golangci-lint) || exit; \
+	$(call each,"$$linter" run --config "$(CURDIR)/.golangci.yml" ./... && go vet ./...); exit $$status
