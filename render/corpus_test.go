@@ -54,13 +54,6 @@ func corpus(t testing.TB, onePerChart bool) []corpusCase {
 	return cases
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func TestCorpusEveryLineMapsToATemplateLine(t *testing.T) {
 	lines := 0
 	for _, c := range corpus(t, false) {

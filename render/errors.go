@@ -93,6 +93,14 @@ func (e *Error) locate(file string) *Error {
 
 const hiddenMessage = "the message is hidden, as it may repeat a secret value"
 
+// hiddenCause answers errors.Is and errors.As, but keeps its text from loggers
+// that print each wrapped error.
+type hiddenCause struct{ err error }
+
+func (c *hiddenCause) Error() string        { return hiddenMessage }
+func (c *hiddenCause) Is(target error) bool { return errors.Is(c.err, target) }
+func (c *hiddenCause) As(target any) bool   { return errors.As(c.err, target) }
+
 // newTemplateError converts an engine's error. hide drops what can repeat a
 // value, and inSecret says that the failing file was writing a Secret.
 func newTemplateError(cause *engine.Error, s *secrets, hide, inSecret bool) *Error {
@@ -110,6 +118,9 @@ func newTemplateError(cause *engine.Error, s *secrets, hide, inSecret bool) *Err
 		e.cause, e.Expression = ErrRejected, ""
 	case hide && (cause.Echoes || inValue && cause.Cause == nil):
 		e.Message = hiddenMessage
+	}
+	if cause.Echoes && cause.Cause != nil && e.Message != cause.Message {
+		e.cause = &hiddenCause{cause.Cause}
 	}
 	if cause.Func != "" && !cause.Raised {
 		e.Message = "error calling " + cause.Func + ": " + e.Message
@@ -146,6 +157,7 @@ func (r *rendering) templateError(ctx context.Context, f templateFile, err error
 
 func (t *tracedRendering) templateError(f templateFile, cause *engine.Error) *Error {
 	traced, inSecret := t.failures[f.name], t.failedInSecret(f)
+	cause.Echoes = cause.Echoes || traced.Echoes
 	e := newTemplateError(cause, t.secrets, inSecret || t.secrets.anyOf(traced.Origin.Inputs), inSecret)
 	if cause.Raised && traced.Message == cause.Message {
 		e.Message = t.secrets.text(traced.SourceMap(), cause.Message, 0, len(cause.Message))

@@ -67,7 +67,7 @@ func (r *Run) indexOnce(v, key any) any {
 		if !ok {
 			r.failf(nil, "cannot index slice/array with %s", typeName(key))
 		} else if i < 0 || i >= int64(rv.Len()) {
-			r.failf(nil, "index out of range: %d", i)
+			r.failf(nil, "index out of range: there are %d elements", rv.Len())
 		}
 		return rv.Index(int(i)).Interface()
 	case reflect.Map:

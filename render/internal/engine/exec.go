@@ -56,11 +56,7 @@ func (r *Run) statement(dot value, node parse.Node) jump {
 			arg = r.pipeline(dot, n.Pipe)
 		}
 		r.node = n
-		start := len(r.out)
 		r.enter(r.find(n.Name, nil), arg)
-		if r.trace != nil {
-			r.trace.called(r, start)
-		}
 	case *parse.BreakNode:
 		return breakLoop
 	case *parse.ContinueNode:
@@ -253,17 +249,21 @@ func (r *Run) find(name string, sh *shadow) *Template {
 	}
 	t := r.set.templates[name]
 	if t == nil {
-		r.failf(sh, "no template %q is defined", name)
+		panic(&Error{Message: fmt.Sprintf("no template %q is defined", name), Echoes: sh != nil})
 	}
 	return t
 }
 
-// enter runs a template, which writes to r.out.
-func (r *Run) enter(t *Template, dot value) {
+// enter runs a template, which writes to r.out. In a traced run it returns the
+// index of the first span written.
+func (r *Run) enter(t *Template, dot value) (first int) {
 	if len(r.calls) >= r.limits.Depth {
 		r.exceed("Depth", "the nesting of include, template and tpl", r.limits.Depth)
 	}
 	r.step(1)
+	if r.trace != nil {
+		first = len(r.trace.out)
+	}
 	site, base := callSite{r.tmpl, r.node}, r.base
 	r.calls = append(r.calls, site)
 	r.tmpl, r.node, r.base, r.active = t, t.root, len(r.vars), nil
@@ -271,15 +271,17 @@ func (r *Run) enter(t *Template, dot value) {
 	r.list(dot, t.root)
 	r.vars, r.calls = r.vars[:r.base], r.calls[:len(r.calls)-1]
 	r.tmpl, r.node, r.base = site.tmpl, site.node, base
+	if r.trace != nil {
+		r.trace.extend(r, r.trace.out[first:])
+	}
+	return first
 }
 
 // capture runs a template and returns its output instead of writing it.
 func (r *Run) capture(t *Template, dot value) string {
 	start := len(r.out)
-	r.enter(t, dot)
-	if r.trace != nil {
-		r.trace.called(r, start)
-		r.trace.result = r.trace.cut(start)
+	if first := r.enter(t, dot); r.trace != nil {
+		r.trace.result = r.trace.cut(first, start)
 	}
 	text := string(r.out[start:])
 	r.out = r.out[:start]

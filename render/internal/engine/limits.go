@@ -86,7 +86,7 @@ func (r *Run) checkpoint() {
 	if r.trace != nil && r.trace.records > maxRecords {
 		r.exceed("", "the size of the trace", maxRecords)
 	}
-	r.nextCheck = min(r.steps+checkEvery, r.limits.Steps+1)
+	r.nextCheck = r.steps + min(checkEvery, r.limits.Steps-r.steps)
 }
 
 func (r *Run) descend() {

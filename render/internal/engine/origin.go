@@ -157,7 +157,7 @@ func (t *tracer) describe(r *Run, e *Error) {
 	g.value(t.subject)
 	if r.active != nil {
 		for i := r.first; i < len(r.args); i++ {
-			if arg := (value{r.args[i], t.args[i]}); e.Echoes {
+			if arg := (value{r.args[i], t.args[i]}); r.active.traits&shallow == 0 {
 				g.value(t.whole(arg))
 			} else {
 				g.value(arg.sh)

@@ -79,6 +79,9 @@ func (t *tracer) mark(o *outline, n *yamlv3.Node, from int, v value, spans *[]sp
 		last := &(*spans)[len(*spans)-1]
 		last.src, last.chain = src, chainOf(src)
 	}
+	if v.sh != nil && v.sh.input != nil {
+		v.sh.input.Whole = true
+	}
 	_, isMap := asMap(v.v)
 	list, isList := v.v.([]any)
 	switch {
@@ -141,8 +144,13 @@ func (t *tracer) unmark(o *outline, n *yamlv3.Node, end int, v any, spans []span
 	case n.Kind == yamlv3.AliasNode:
 		return blend(spans)
 	}
-	end = len(strings.TrimRight(o.text[:max(end, start)], " \t\r\n"))
-	return blend(overlapping(spans, min(start, end-1), end))
+	end = max(end, start)
+	if n.Value != "" {
+		end = len(strings.TrimRight(o.text[:end], " \t\r\n"))
+	} else if lineEnd := strings.IndexByte(o.text[start:end], '\n'); lineEnd >= 0 {
+		end = start + lineEnd
+	}
+	return blend(SourceMap{spans}.touching(min(start, end), end))
 }
 
 func hasKey(m map[string]any, key string) bool {

@@ -63,17 +63,13 @@ func remapped(spans []span, move func(end int) int) []span {
 	moved := make([]span, 0, len(spans))
 	start := 0
 	for _, s := range spans {
-		if s.start, s.end = start, move(s.end); s.end > s.start {
-			moved = append(moved, s)
-			start = s.end
-		}
+		s.start, s.end = start, max(start, move(s.end))
+		moved, start = append(moved, s), s.end
 	}
 	return moved
 }
 
-// withoutNoValue returns the spans that text has once noValue is deleted. An
-// action that printed nothing else leaves an empty span: a missing value is
-// the best explanation of an empty field.
+// withoutNoValue returns the spans that text has once noValue is deleted.
 func withoutNoValue(text string, spans []span) []span {
 	next := strings.Index(text, noValue)
 	if next < 0 {

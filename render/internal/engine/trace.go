@@ -365,17 +365,16 @@ func (t *tracer) printed(r *Run, v value, length int) {
 	t.extend(r, t.out[first:])
 }
 
+// write keeps an empty span if a value is behind it: that explains an empty field.
 func (t *tracer) write(s span, offset int) {
-	if s.end > s.start {
+	if s.end > s.start || s.src != nil {
 		s.start, s.end = s.start+offset, s.end+offset
 		t.out = append(t.out, s)
 		t.records++
 	}
 }
 
-// called records that the output from start on came through the present node.
-func (t *tracer) called(r *Run, start int) { t.extend(r, t.out[t.firstFrom(start):]) }
-
+// extend records that spans came through the present node.
 func (t *tracer) extend(r *Run, spans []span) {
 	pos := r.node.Position()
 	var last *link
@@ -389,17 +388,9 @@ func (t *tracer) extend(r *Run, spans []span) {
 	r.step(len(spans) / 16)
 }
 
-func (t *tracer) firstFrom(offset int) int {
-	i := len(t.out)
-	for i > 0 && t.out[i-1].start >= offset {
-		i--
-	}
-	return i
-}
-
-// cut removes the output from start on, and returns its origin.
-func (t *tracer) cut(start int) *shadow {
-	first := t.firstFrom(start)
+// cut removes the spans from first on, which begin at offset start, and
+// returns them as an origin.
+func (t *tracer) cut(first, start int) *shadow {
 	sh := &shadow{spans: shifted(nil, t.out[first:], -start)}
 	t.out = t.out[:first]
 	return sh
