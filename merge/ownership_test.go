@@ -80,6 +80,18 @@ func TestMalformedManagedFields(t *testing.T) {
 	}
 }
 
+func TestBlankKeyIsNotProved(t *testing.T) {
+	live, err := ServerSide(nil, wrap(t, inService, `ports: [{port: 53, protocol: TCP}]`), us, Options{})
+	check(t, err)
+	for protocol, want := range map[string]bool{`TCP`: true, `null`: false, `""`: false} {
+		desired := wrap(t, inService, `ports: [{port: 53, protocol: `+protocol+`}]`)
+		desired["metadata"] = object{}
+		if got := Unchanged(live, desired, us, Options{}); got != want {
+			t.Errorf("with protocol %s: got %v", protocol, got)
+		}
+	}
+}
+
 func TestUnchangedPreconditions(t *testing.T) {
 	desired := wrap(t, inConfigMap, `metadata: {name: a}, data: {a: b}`)
 	live, err := ServerSide(nil, desired, us, Options{})

@@ -28,8 +28,9 @@ type Conflict struct {
 // manager's own client-side writes count as another owner's, and values are
 // compared as they are spelled, so 1000m conflicts with 1.
 //
-// Fields owned through another version of the API are matched by name. Errors
-// are of type [*InvalidError].
+// Fields owned through another version of the API are matched by name, and
+// conflicts in the keyed lists of a custom resource are found only with its
+// [Schema]. Errors are of type [*InvalidError].
 func Conflicts(live, desired map[string]any, manager string, opts Options) ([]Conflict, error) {
 	p, err := newPrediction(live, desired, manager, opts)
 	if err != nil {

@@ -177,7 +177,7 @@ func holdsList(n *node, desired, liveItems []any, owned map[string]any) bool {
 		id := n.id(want)
 		position, ok := live.position[id]
 		below := asMap(owned[id])
-		if !ok || below == nil || position <= last || live.has(id+"#1") {
+		if !ok || below == nil || position <= last || live.has(id+"#1") || blanksKey(n, asMap(want)) {
 			return false
 		}
 		last = position
@@ -192,6 +192,15 @@ func holdsList(n *node, desired, liveItems []any, owned map[string]any) bool {
 		}
 	}
 	return true
+}
+
+// blanksKey reports whether an item sets a key to null or "" where the default
+// is something else. A server-side apply takes that for a different item.
+func blanksKey(list *node, item map[string]any) bool {
+	return slices.ContainsFunc(list.keys, func(key string) bool {
+		value, named := item[key]
+		return named && (value == nil || !equal(value, list.keyValue(item, key)))
+	})
 }
 
 // listFromOwned infers the keys of a list from the way its items are owned.
