@@ -31,7 +31,8 @@ func (p *planner) planClientSide(ctx context.Context, change *Change) error {
 	if err != nil {
 		return err
 	}
-	converts := p.method == ClientSide && p.appliedEntry(p.live.Object) != nil
+	// With no history and no adoption, the method is not ours to switch.
+	converts := p.method == ClientSide && (len(previous) > 0 || p.request.Adopt) && p.appliedEntry(p.live.Object) != nil
 	if !converts && !p.request.Adopt && !p.request.Always && len(mergePatch(p.live.Object, merged)) == 0 {
 		p.setUnchanged(change)
 		return nil

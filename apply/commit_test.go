@@ -3,6 +3,7 @@ package apply_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testcluster"
 )
 
 func TestEditBetweenPlanAndCommit(t *testing.T) {
@@ -198,4 +200,52 @@ func TestRefusedChangeCommitsOnceCured(t *testing.T) {
 		s.eventually(func() error { _, err := s.client.Commit(s.Context(), change); return err })
 		s.expect("spec.colour", `"red"`)
 	})
+}
+
+func TestWriteIsOvertakenRepeatedly(t *testing.T) {
+	underBoth(t, func(s *story) {
+		s.deploy(configMapWith("data: {a: one}"))
+		edits := 0
+		s.traffic.Add(faults.All(faults.Path(http.MethodPatch, ""), faults.First(5)), faults.Before(func() {
+			edits++
+			s.edit(fmt.Sprintf("data: {edit%d: x}", edits))
+		}))
+		change, err := s.plan(configMapWith("data: {a: two}"))
+		s.must(err)
+		s.commit(change)
+		if data := s.live().Object["data"].(map[string]any); data["a"] != "two" || len(data) != 1+edits || edits < 3 {
+			s.Errorf("after %d edits: %v", edits, data)
+		}
+	})
+}
+
+func BenchmarkPlanUnchanged300(b *testing.B) {
+	cluster := testcluster.Start(b, testcluster.Options{NoControllers: true})
+	client, err := apply.New(cluster.Config(), apply.Options{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	var objects objectList
+	for i := range 300 {
+		object := parseObject(b, []string{web{}.String(), configMapWith("data: {a: b}"), serviceWith("clusterIP: None, ports: [{port: 80}]")}[i%3])
+		object.SetName(fmt.Sprint("object-", i))
+		object.SetNamespace("default")
+		objects = append(objects, object)
+	}
+	if _, err := client.Apply(b.Context(), objects, apply.ApplyOptions{Method: apply.ServerSide}); err != nil {
+		b.Fatal(err)
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		live, err := client.Read(b.Context(), objects, apply.ReadOptions{})
+		if err != nil {
+			b.Fatal(err)
+		}
+		for i, object := range objects {
+			change, err := client.Plan(b.Context(), apply.Request{Desired: object, Previous: objectList{object}, Live: live[i]})
+			if err != nil || change.Action != apply.Unchanged {
+				b.Fatal(change, err)
+			}
+		}
+	}
 }

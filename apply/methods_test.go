@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -308,6 +309,25 @@ func TestChangeCostsOneDryRunAndOneWrite(t *testing.T) {
 		change, err := s.plan(configMapWith("data: {key2: value}"))
 		if s.must(err); change.Action != apply.Unchanged || len(s.traffic.Requests(faults.Request.IsDryRun)) != 4 {
 			s.Errorf("with Always: %s after %v", change.Action, s.traffic.Requests(faults.Request.IsDryRun))
+		}
+	})
+}
+
+func TestAggregatedRoleKeepsItsRules(t *testing.T) {
+	underBoth(t, func(s *story) {
+		s.setUp(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: NS-part, labels: {part-of: NS}},
+  rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`)
+		role := `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: NS}, rules: [],
+  aggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: NS}}]}}`
+		s.deploy(role)
+		s.eventually(func() error {
+			if s.live().Object["rules"] == nil {
+				return errors.New("the rules are not aggregated")
+			}
+			return nil
+		})
+		if change := s.deploy(role); change.Action != apply.Unchanged {
+			s.Errorf("%s: %v", change.Action, change.Fields)
 		}
 	})
 }

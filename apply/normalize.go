@@ -32,6 +32,10 @@ func normalize(object map[string]any, kind servedKind) map[string]any {
 	if kind.Group == "" && kind.Kind == "Secret" {
 		foldStringData(tree)
 	}
+	// The rules of an aggregated role are its controller's; [] is a placeholder.
+	if rules, ok := tree["rules"].([]any); ok && len(rules) == 0 && kind.Kind == "ClusterRole" && tree["aggregationRule"] != nil {
+		delete(tree, "rules")
+	}
 	return tree
 }
 

@@ -80,7 +80,7 @@ func parseObject(t testing.TB, text string) *unstructured.Unstructured {
 func (s *story) object(text string) *unstructured.Unstructured {
 	s.Helper()
 	object := parseObject(s, strings.ReplaceAll(text, "NS", s.namespace))
-	if object.GetKind() != "CustomResourceDefinition" && object.GetKind() != "Namespace" && object.GetNamespace() == "" {
+	if !slices.Contains([]string{"CustomResourceDefinition", "Namespace", "ClusterRole"}, object.GetKind()) && object.GetNamespace() == "" {
 		object.SetNamespace(s.namespace)
 	}
 	return object
