@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -65,7 +66,13 @@ func (c *Client) execute(ctx context.Context, change *Change, first bool) (*unst
 		if w.content == contentApply && first {
 			// An apply ignores the version when it creates, and no object has
 			// this one: so it cannot land on one that has appeared meanwhile.
-			w.body = with(w.body, "1", "metadata", "resourceVersion")
+			guarded := w
+			guarded.body = with(w.body, "1", "metadata", "resourceVersion")
+			stored, err := c.store(ctx, s.target, guarded)
+			// Old servers refuse that for a Service, having found none of its name.
+			if err == nil || !strings.Contains(err.Error(), "resourceVersion should not be set") {
+				return stored, err
+			}
 		}
 	case s.repair != nil:
 		repair := with(nil, map[string]any{"managedFields": s.repair, "resourceVersion": versionOf(change.Live)}, "metadata")

@@ -77,7 +77,8 @@ func (c *Client) triesFor(err error, status *apierrors.StatusError) int {
 	case code < 500, code == http.StatusNotImplemented:
 		return 1
 	case strings.Contains(message, "failed to create typed"), strings.Contains(message, "unable to convert unstructured object"),
-		strings.Contains(message, "request is too large"), strings.Contains(message, "larger than max"):
+		strings.Contains(message, "request is too large"), strings.Contains(message, "larger than max"),
+		strings.Contains(message, "resourceVersion should not be set"):
 		return 1 // the object's fault, though the server calls it its own
 	case strings.Contains(message, "failed calling webhook"):
 		return 4 // callers who know that the webhook is starting wait longer
