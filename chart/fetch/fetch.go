@@ -115,7 +115,7 @@ type Result struct {
 	// Verification is set if the request had a Keyring.
 	Verification *provenance.Verification
 	// Warnings tell of invalid index entries, a missing digest or provenance
-	// file, a deprecated chart, or a cache that could not be written.
+	// file, or a cache that could not be written.
 	Warnings []string
 }
 
@@ -220,9 +220,6 @@ func (c *Client) obtain(ctx context.Context, l *location, r Request) (result *Re
 	}
 	if err := verify(ctx, l, r, result); err != nil {
 		return nil, err
-	}
-	if metadata.Deprecated {
-		result.Warnings = append(result.Warnings, fmt.Sprintf("chart %s is deprecated", metadata.Name))
 	}
 	if !result.Cached {
 		if err := cache.put(result.Digest, result.Archive); err != nil {

@@ -8,12 +8,14 @@ import (
 	"crypto"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	"github.com/ProtonMail/go-crypto/openpgp/clearsign"
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
@@ -48,16 +50,37 @@ func (s *Signer) Sign(fileName string, archive []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
-	w, err := clearsign.Encode(&out, s.key, &packet.Config{DefaultHash: crypto.SHA512})
-	if err == nil {
-		_, err = w.Write(slices.Concat(metadata, []byte(separator), files))
-		err = errors.Join(err, w.Close())
-	}
+	signed, err := s.clearSign(slices.Concat(metadata, []byte(separator), files))
 	if err != nil {
 		return nil, fmt.Errorf("signing %s: %w", fileName, err)
 	}
-	return append(out.Bytes(), '\n'), nil
+	return signed, nil
+}
+
+func (s *Signer) clearSign(text []byte) ([]byte, error) {
+	var first bytes.Buffer
+	w, err := clearsign.Encode(&first, s.key, &packet.Config{DefaultHash: crypto.SHA512})
+	if err != nil {
+		return nil, err
+	}
+	_, err = w.Write(text)
+	if err = errors.Join(err, w.Close()); err != nil {
+		return nil, err
+	}
+	// The library leaves out the armor's optional checksum, without which GnuPG
+	// misses the end of some signatures. So armor the signature again.
+	start := bytes.LastIndex(first.Bytes(), []byte(armorStart))
+	out := bytes.NewBuffer(bytes.Clone(first.Next(start)))
+	signature, err := armor.Decode(&first)
+	if err != nil {
+		return nil, err
+	}
+	if w, err = armor.Encode(out, signature.Type, nil); err != nil {
+		return nil, err
+	}
+	_, err = io.Copy(w, signature.Body)
+	err = errors.Join(err, w.Close())
+	return append(out.Bytes(), '\n'), err
 }
 
 // Verification says who vouches for an archive.

@@ -63,6 +63,9 @@ func TestRefusals(t *testing.T) {
 	_, revoked := charttest.Keyrings(key)
 	archive, changed := charttest.Archive("web", "1.0.0"), charttest.Archive("web", "1.0.0", "description: changed")
 	good := string(sign(secret, archive))
+	if lines := strings.Split(good, "\n"); !strings.HasPrefix(lines[len(lines)-3], "=") {
+		t.Errorf("GnuPG needs the armor's checksum:\n%s", good)
+	}
 	claim := fmt.Sprintf("\n...\nfiles:\n  %s: %s\n", file, transfer.Digest(changed))
 	for name, c := range map[string]struct {
 		keyring, archive []byte

@@ -14,7 +14,8 @@ type lineKind int
 
 const (
 	unsure        lineKind = iota
-	filler                 // blank, a comment, or more of a plain or block scalar
+	filler                 // blank, or a comment
+	folded                 // more of a plain or block scalar
 	quoted                 // more of a quoted scalar
 	documentStart          // "---"
 	node
@@ -43,7 +44,10 @@ func (x *lexer) next(raw []byte) line {
 	rest := trimSpaces(text)
 	l := line{kind: filler, indent: len(text) - len(rest)}
 	switch {
-	case len(rest) == 0, x.folded && l.indent > x.parent:
+	case len(rest) == 0:
+		return l
+	case x.folded && l.indent > x.parent:
+		l.kind = folded
 		return l
 	case x.quote != 0:
 		l.kind = quoted

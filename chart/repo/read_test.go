@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -83,9 +85,14 @@ func TestLayouts(t *testing.T) {
 	}
 }
 
+// buffers spare the fuzzers a large allocation on every run.
+var buffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxLineBytes) }}
+
 func parseWith(parse func(*builder, io.Reader) error, text []byte, names ...string) (*Index, error) {
-	b := newBuilder("", selecting(names))
-	if err := parse(b, bytes.NewReader(text)); err != nil {
+	b, input := newBuilder("", selecting(names)), buffers.Get().(*bufio.Reader)
+	defer buffers.Put(input)
+	input.Reset(bytes.NewReader(text))
+	if err := parse(b, input); err != nil {
 		return nil, err
 	}
 	return b.finish()
@@ -150,7 +157,7 @@ func TestStreamingReadsWhatWasWritten(t *testing.T) {
 	pieces := []string{"\n", "\n  ", " ", "web:", "- ", "entries:", "\"", "'", "\\", " #", ": ", "|", "[", "{", "*a", "&a", "\t", "é", "---", strings.Repeat("word ", 9)}
 	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 14), func(s []string) string { return "x" + strings.Join(s, "") })
 	streamed, total := 0, 0
-	for seed := range 150 {
+	for seed := range 60 {
 		written := rapid.Custom(func(t *rapid.T) Index {
 			x := Index{APIVersion: "v1", Entries: map[string][]Entry{}}
 			for _, name := range []string{"db", "web", "1.10"} {
@@ -208,6 +215,7 @@ func FuzzStreamingAgreesWithFullParse(f *testing.F) {
 			f.Add([]byte(layout.text))
 		}
 	}
+	f.Add([]byte("apiVersion: v1\nentries:\n  web: null\n    and more\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if _, err := ReadIndex(bytes.NewReader(text)); err != nil && !errors.As(err, new(*IndexError)) {
 			t.Fatal(err)

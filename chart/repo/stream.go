@@ -68,6 +68,10 @@ func (s *splitter) take(raw []byte) bool {
 		first := !s.started
 		s.started = true
 		return first
+	case folded:
+		if s.inEntries && s.closed {
+			return false
+		}
 	case quoted:
 		// An unclosed quote must not swallow the entries after it.
 		if l.indent == 0 || s.inEntries && l.indent <= s.itemIndent {

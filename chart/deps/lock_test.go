@@ -1,0 +1,39 @@
+package deps
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/fairlead-sdk/fairlead/chart"
+)
+
+// Published charts carry the lock files that Helm wrote for them.
+func TestPublishedLocksAreInStep(t *testing.T) {
+	corpus := os.Getenv("FAIRLEAD_CORPUS")
+	if corpus == "" {
+		t.Skip("FAIRLEAD_CORPUS is not set")
+	}
+	paths, _ := filepath.Glob(filepath.Join(corpus, "charts", "*"))
+	locks := 0
+	for _, path := range paths {
+		c, err := chart.LoadPath(path, chart.LoadOptions{})
+		if err != nil || c.Lock() == nil {
+			continue
+		}
+		locks++
+		declared := c.Metadata().Dependencies
+		for i, d := range declared {
+			if strings.HasPrefix(d.Repository, "alias:") { // the lock file tells what the name stood for
+				declared[i].Repository = c.Lock().Dependencies[i].Repository
+			}
+		}
+		if _, err := pinned(c.Metadata(), declared, c.Lock()); err != nil {
+			t.Errorf("%s: %v", filepath.Base(path), err)
+		}
+	}
+	if t.Logf("%d lock files", locks); locks == 0 {
+		t.Error("the corpus has no lock file")
+	}
+}
