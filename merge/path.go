@@ -186,17 +186,17 @@ func (s step) find(n *node, items []any) int {
 // Get gives the value at p, not a copy of it, and whether there is one. An
 // item that leaves a key to its default, such as a port's protocol, is found.
 func (p Path) Get(object map[string]any) (any, bool) {
-	return lookup(rootOf(object), object, p.Resolve(object).steps)
+	return lookup(rootOf(object), object, p.Resolve(object).steps, step.find)
 }
 
-func lookup(n *node, v any, steps []step) (any, bool) {
+func lookup(n *node, v any, steps []step, find func(step, *node, []any) int) (any, bool) {
 	for _, s := range steps {
 		if s.kind == fieldStep {
 			var ok bool
 			if v, ok = asMap(v)[s.name]; !ok {
 				return nil, false
 			}
-		} else if i := s.find(n, asList(v)); i >= 0 {
+		} else if i := find(s, n, asList(v)); i >= 0 {
 			v = asList(v)[i]
 		} else {
 			return nil, false
@@ -245,18 +245,22 @@ func set(n *node, v any, steps []step, value any) (out any, reason string) {
 		if s.index > len(items) {
 			return nil, fmt.Sprintf("the list has only %d items", len(items))
 		}
-		var item any
-		if s.kind == keyStep {
-			fields := map[string]any{}
-			for _, key := range s.keys {
-				fields[key.name] = key.value
-			}
-			item = fields
-		}
-		i, items = len(items), append(items, item)
+		i, items = len(items), append(items, s.newItem())
 	}
 	items[i], reason = set(n.item(), items[i], steps[1:], value)
 	return items, reason
+}
+
+// newItem gives the least list item that s names.
+func (s step) newItem() any {
+	if s.kind != keyStep {
+		return s.value
+	}
+	fields := make(map[string]any, len(s.keys))
+	for _, key := range s.keys {
+		fields[key.name] = key.value
+	}
+	return fields
 }
 
 // Remove returns an object without the value at p, if there was one. The

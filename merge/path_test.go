@@ -2,6 +2,7 @@ package merge
 
 import (
 	"encoding/json"
+	"math/rand/v2"
 	"testing"
 )
 
@@ -29,19 +30,30 @@ func FuzzParsePath(f *testing.F) {
 	for _, text := range append(canonicalPaths, `.spec.containers[name="web"].image`, `.data..a`) {
 		f.Add(text)
 	}
-	pod := wrap(f, inContainer, `args: [a]`)
-	f.Fuzz(func(t *testing.T, text string) {
-		p, err := ParsePath(text)
-		if err != nil {
-			return
+	f.Fuzz(checkPath)
+}
+
+func TestRandomPaths(t *testing.T) {
+	seeds(t, 20000, func(r *rand.Rand) {
+		var text string
+		for range r.IntN(9) {
+			text += pick(r, "spec", ".", "[", "]", "[a=", "[=", ",b=", `"`, `\`, "0", "-", "1e30", "0.5", "null", " ", "{}", "\xff")
 		}
-		if again := mustPath(t, p.String()); !again.Equal(p) {
-			t.Errorf("%q prints as %q, which reads as %q", text, p, again)
-		}
-		if changed, err := p.Set(pod, "x"); err == nil {
-			p.Remove(changed)
-		}
+		checkPath(t, text)
 	})
+}
+
+func checkPath(t *testing.T, text string) {
+	p, err := ParsePath(text)
+	if err != nil {
+		return
+	}
+	if again := mustPath(t, p.String()); !again.Equal(p) {
+		t.Errorf("%q prints as %q, which reads as %q", text, p, again)
+	}
+	if changed, err := p.Set(object{"spec": []any{nil, object{"a": "spec"}}}, "x"); err == nil {
+		p.Remove(changed)
+	}
 }
 
 func TestServerPaths(t *testing.T) {

@@ -108,7 +108,7 @@ func TestThreeWayProperties(t *testing.T) {
 		// Whatever changed in live is named by one of the manifests, and whatever
 		// only old names is gone.
 		root := opts.schemaFor(desired).root
-		has := func(o object, p Path) bool { _, ok := lookup(root, o, p.steps); return ok }
+		has := func(o object, p Path) bool { _, ok := lookup(root, o, p.steps, step.find); return ok }
 		for _, c := range Diff(live, merged, opts) {
 			p := c.Path
 			if i := slices.IndexFunc(p.steps, func(s step) bool { return s.kind == indexStep || s.name == "nodeSelector" || s.name == "selector" }); i >= 0 {

@@ -274,6 +274,11 @@ func (s server) verifyConflicts(t *testing.T, live, desired object, manager stri
 	var got, want []string
 	for _, c := range predicted {
 		got = append(got, c.Path.String()+" "+c.Owner.Manager)
+		have, _ := c.Path.Get(live)
+		wish, _ := c.Path.Get(desired)
+		if opts.Schema == nil && !equal([]any{c.Live, c.Desired}, []any{have, wish}) {
+			t.Errorf("the conflict at %s has the values %v and %v", c.Path, c.Live, c.Desired)
+		}
 	}
 	_, err = s.apply(desired, manager, false, metav1.DryRunAll)
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsConflict(err) {

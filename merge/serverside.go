@@ -44,14 +44,34 @@ func Conflicts(live, desired map[string]any, manager string, opts Options) ([]Co
 		return cmp.Or(a.Path.Compare(b.Path), cmp.Compare(a.Manager, b.Manager))
 	})
 	var conflicts []Conflict
+	lists := listIndexes{}
 	for _, f := range found {
 		i, _ := strconv.Atoi(f.Manager)
 		c := Conflict{Path: pathOf(f.Path), Owner: p.ownership.entries[i].Owner}
-		c.Live, _ = lookup(p.schema.root, live, c.Path.steps)
-		c.Desired, _ = lookup(p.schema.root, desired, c.Path.steps)
+		c.Live, _ = lookup(p.schema.root, live, c.Path.steps, lists.find)
+		c.Desired, _ = lookup(p.schema.root, desired, c.Path.steps, lists.find)
 		conflicts = append(conflicts, c)
 	}
 	return conflicts, nil
+}
+
+// listIndexes finds many items of one list without a search for each. It knows
+// a list by the address of its first item.
+type listIndexes map[*any]indexed
+
+func (l listIndexes) find(s step, n *node, items []any) int {
+	if len(items) == 0 || !n.associative() || s.kind == indexStep {
+		return s.find(n, items)
+	}
+	x, ok := l[&items[0]]
+	if !ok {
+		x = n.index(items)
+		l[&items[0]] = x
+	}
+	if i, ok := x.position[n.id(s.newItem())]; ok {
+		return i
+	}
+	return -1
 }
 
 // ServerSide predicts the object, with its managedFields, that the server would
