@@ -103,3 +103,6 @@ func (c *Client) readyFor(ctx context.Context, key release.Key) error {
 	}
 	return key.Validate()
 }
+
+// Store returns the store that holds the client's releases.
+func (c *Client) Store() storage.Store { return c.store }

@@ -25,13 +25,6 @@ type kind struct {
 	unserved error
 }
 
-// movedKinds maps the kinds of the old "extensions" group to their new groups,
-// where the same objects live on.
-var movedKinds = map[string]string{
-	"DaemonSet": "apps", "Deployment": "apps", "ReplicaSet": "apps",
-	"Ingress": "networking.k8s.io", "NetworkPolicy": "networking.k8s.io",
-}
-
 func (w *work) kindOf(ctx context.Context, gvk schema.GroupVersionKind) (kind, error) {
 	if k, known := w.kinds[gvk]; known {
 		return k, nil
@@ -43,7 +36,7 @@ func (w *work) kindOf(ctx context.Context, gvk schema.GroupVersionKind) (kind, e
 		k.unserved, err = err, nil
 		if len(unknown.Served) > 0 {
 			k.resource, err = w.cluster.Resolve(ctx, gvk.GroupKind().WithVersion(unknown.Served[0]))
-		} else if group := movedKinds[gvk.Kind]; group != "" && gvk.Group == "extensions" {
+		} else if group, moved := kindorder.Moved(gvk.Group, gvk.Kind); moved {
 			k.resource, err = w.cluster.Resolve(ctx, schema.GroupVersionKind{Group: group, Kind: gvk.Kind})
 		}
 	}

@@ -57,7 +57,7 @@ func (p *planner) adopt(owners *merge.Ownership) (notes []string) {
 		// A tool of any name that owns most of what we set has applied the
 		// object, where a controller adds a field or two.
 		applier := slices.Contains(former, owner) || 2*share[owner] > owned ||
-			slices.Contains([]string{"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", untracked}, owner.Manager)
+			slices.Contains([]string{"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "tiller", untracked}, owner.Manager)
 		switch {
 		case p.isOurs(owner):
 		case applier && owner.Subresource == "" && owners.Drop(this):
