@@ -243,6 +243,29 @@ func (w *cancelOnText) Write(p []byte) (int, error) {
 	return w.Buffer.Write(p)
 }
 
+func TestTemplateAsksTheClusterOnlyWhenTold(t *testing.T) {
+	s := newClusterShell(t)
+	const found = `{apiVersion: v1, kind: ConfigMap, metadata: {name: "found-{{ dig "metadata" "name" "nothing" (lookup "v1" "ServiceAccount" .Release.Namespace "default") }}"}}`
+	if err := os.WriteFile(filepath.Join(s.chart, "templates", "found.yaml"), []byte(found), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.expect(0, words("template", "a", s.chart), "found-nothing")
+	s.expect(0, words("template", "a", s.chart, "--dry-run=server"), "found-default")
+}
+
+func TestApplyWithNoRelease(t *testing.T) {
+	s := newClusterShell(t)
+	testkubelet.Run(t, s.cluster.Config(), testkubelet.Options{Namespace: s.namespace})
+	s.expect(2, words("diff", "-f", s.chart), "4 to create", "token: (hidden)")
+	s.expect(0, words("apply", "-f", s.chart, "--dry-run"), "look created (dry run)")
+	s.expect(0, words("apply", "-f", s.chart, "--wait"), "look created\n", "web is ready")
+	s.expect(0, words("diff", "-f", s.chart), "No changes.")
+	s.kubectl("patch", "configmap/look", "-p", `{"data":{"colour":"pink"}}`)
+	s.expect(2, words("diff", "-f", s.chart), "- pink", "+ red")
+	s.expect(0, words("apply", "-f", s.chart, "--wait"), "look configured", "login unchanged")
+	s.expect(0, words("list", "-o", "json"), "[]")
+}
+
 func TestDrivers(t *testing.T) {
 	s := newClusterShell(t)
 	s.env["HELM_DRIVER"] = "configmap"

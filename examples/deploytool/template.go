@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -44,12 +45,13 @@ func (f *sourceFlags) load(ctx context.Context, t *tool, ref string) (render.Sou
 	return render.Chart(c, f.opts), vals, nil
 }
 
-// offlineFlags describe a cluster that is not asked.
+// offlineFlags describe a cluster that is not asked, unless dryRun is "server".
 type offlineFlags struct {
 	source      sourceFlags
 	kubeVersion string
 	apiVersions []string
 	isUpgrade   bool
+	dryRun      string
 }
 
 func (f *offlineFlags) register(flags *pflag.FlagSet) {
@@ -57,6 +59,7 @@ func (f *offlineFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.kubeVersion, "kube-version", "", "Kubernetes version for .Capabilities.KubeVersion")
 	flags.StringSliceVarP(&f.apiVersions, "api-versions", "a", nil, "more entries for .Capabilities.APIVersions (repeatable)")
 	flags.BoolVar(&f.isUpgrade, "is-upgrade", false, "set .Release.IsUpgrade instead of .Release.IsInstall")
+	addChoice(flags, &f.dryRun, "dry-run", "client", "server takes capabilities, lookups and the revision from the cluster", "client", "server", "true")
 }
 
 // render takes the arguments [NAME] SOURCE, and prints the warnings.
@@ -78,7 +81,7 @@ func (f *offlineFlags) render(ctx context.Context, t *tool, args []string) (*ren
 	if source, in.Values, err = f.source.load(ctx, t, args[len(args)-1]); err != nil {
 		return nil, err
 	}
-	result, err := source.Render(ctx, in)
+	result, err := f.renderSource(ctx, t, source, in)
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +89,20 @@ func (f *offlineFlags) render(ctx context.Context, t *tool, args []string) (*ren
 		t.warnf("%s", warning)
 	}
 	return result, nil
+}
+
+func (f *offlineFlags) renderSource(ctx context.Context, t *tool, source render.Source, in render.Input) (*render.Result, error) {
+	if f.dryRun != "server" {
+		return source.Render(ctx, in)
+	}
+	if f.kubeVersion != "" || len(f.apiVersions) > 0 || f.isUpgrade {
+		return nil, errors.New("with --dry-run=server, the cluster decides what --kube-version, --api-versions and --is-upgrade would")
+	}
+	client, key, err := t.connect(ctx, in.Name)
+	if err != nil {
+		return nil, err
+	}
+	return client.Template(ctx, key, source, action.DeployOptions{Values: in.Values})
 }
 
 func (t *tool) templateCommand() *cobra.Command {

@@ -1,0 +1,110 @@
+package testkubelet_test
+
+import (
+	"encoding/csv"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testkubelet"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/render"
+)
+
+// TestPublicChartsWithHooks installs, upgrades and uninstalls each public chart
+// that has hooks other than tests, waiting at every step.
+func TestPublicChartsWithHooks(t *testing.T) {
+	corpus := os.Getenv("FAIRLEAD_CORPUS")
+	if corpus == "" {
+		t.Skip("set FAIRLEAD_CORPUS to a folder of public charts")
+	}
+	// No pod runs, so the charts' own webhooks would never answer.
+	cluster := testcluster.Start(t, testcluster.Options{APIServerFlags: []string{"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook"}})
+	testkubelet.Run(t, cluster.Config(), testkubelet.Options{})
+	client, err := action.New(cluster.Config(), action.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	run := action.RunOptions{Wait: action.WaitJobs, Timeout: 2 * time.Minute}
+	done := map[string]bool{}
+	for _, row := range readCases(t, corpus) {
+		name := row["chart"]
+		if done[name] || row["outcome"] != "ok" {
+			continue
+		}
+		source, vals := loadCase(t, corpus, row)
+		rendered, err := source.Render(t.Context(), render.Input{Name: "r", Namespace: "n", Values: vals})
+		if err != nil || !slices.ContainsFunc(rendered.Hooks, func(h render.Hook) bool { return !slices.Contains(h.Events, "test") }) {
+			continue
+		}
+		done[name] = true
+		t.Run(name, func(t *testing.T) {
+			key := release.Key{Namespace: cluster.Namespace(t), Name: "r"}
+			opts := action.DeployOptions{Values: vals, Run: run, ForceRevision: true}
+			_, err := client.Install(t.Context(), key, source, opts)
+			if unknown := new(*apply.UnknownKindError); errors.As(err, unknown) && strings.Contains((*unknown).Error(), "v1beta1") {
+				t.Skipf("the chart needs an API that has been removed: %v", *unknown)
+			} else if err != nil {
+				t.Error(err)
+			} else if _, err := client.Upgrade(t.Context(), key, source, opts); err != nil {
+				t.Error(err)
+			}
+			if _, err := client.Uninstall(t.Context(), key, action.UninstallOptions{Run: run}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	if len(done) == 0 {
+		t.Error("no chart has hooks")
+	}
+}
+
+// readCases returns the rows of cases.tsv, by column name.
+func readCases(t *testing.T, corpus string) []map[string]string {
+	text, err := os.ReadFile(filepath.Join(corpus, "cases.tsv"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	reader := csv.NewReader(strings.NewReader(string(text)))
+	reader.Comma, reader.LazyQuotes = '\t', true
+	records, err := reader.ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rows []map[string]string
+	for _, record := range records[1:] {
+		row := map[string]string{}
+		for i, column := range records[0] {
+			row[column] = record[i]
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func loadCase(t *testing.T, corpus string, row map[string]string) (render.Source, values.Values) {
+	c, err := chart.LoadPath(filepath.Join(corpus, "charts", row["chart"]+".tgz"), chart.LoadOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var flags values.Flags
+	for file := range strings.SplitSeq(row["values"], ",") {
+		if file != "-" {
+			flags.Files = append(flags.Files, filepath.Join(corpus, file))
+		}
+	}
+	vals, err := flags.Values()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return render.Chart(c, render.ChartOptions{}), vals
+}
