@@ -36,6 +36,9 @@ func (l *loader) describe(c *content) error {
 	if m.APIVersion == "" {
 		m.APIVersion = APIVersionV1
 	}
+	if len(m.Dependencies) > l.opts.MaxCharts {
+		return &FileError{File: metadataFile, Err: &LimitError{Limit: l.charts.what, Max: l.charts.max}}
+	}
 	m.tidy()
 	if field, err := m.check(); err != nil {
 		if requirements.Dependencies != nil && strings.HasPrefix(field, "dependencies") {

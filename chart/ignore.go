@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// maxPatterns bounds the time of a walk, in which each file meets each pattern.
+const maxPatterns = 2000
+
 // ignoreRules are the patterns of a .helmignore file.
 type ignoreRules []ignoreRule
 
@@ -18,10 +21,15 @@ type ignoreRule struct {
 
 func parseIgnore(data []byte) (ignoreRules, error) {
 	var rules ignoreRules
-	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+	number := 0
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+		number++
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
 			continue
+		}
+		if len(rules) == maxPatterns {
+			return nil, &FileError{File: ignoreFile, Line: number, Err: &LimitError{Limit: "patterns", Max: maxPatterns}}
 		}
 		var r ignoreRule
 		r.pattern, r.keep = strings.CutPrefix(line, "!")
@@ -29,10 +37,10 @@ func parseIgnore(data []byte) (ignoreRules, error) {
 		r.wholePath = strings.Contains(r.pattern, "/")
 		r.pattern = strings.TrimPrefix(r.pattern, "/")
 		if strings.Contains(line, "**") {
-			return nil, &FileError{File: ignoreFile, Line: i + 1, Err: fmt.Errorf("pattern %q: ** is not supported", line)}
+			return nil, &FileError{File: ignoreFile, Line: number, Err: fmt.Errorf("pattern %q: ** is not supported", line)}
 		}
 		if _, err := path.Match(r.pattern, ""); err != nil {
-			return nil, &FileError{File: ignoreFile, Line: i + 1, Err: fmt.Errorf("pattern %q: %w", line, err)}
+			return nil, &FileError{File: ignoreFile, Line: number, Err: fmt.Errorf("pattern %q: %w", line, err)}
 		}
 		rules = append(rules, r)
 	}

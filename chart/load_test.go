@@ -112,6 +112,8 @@ func TestBadFiles(t *testing.T) {
 		{"values.yaml", "a: 1\nb: c: d", "values.yaml:2: invalid YAML"},
 		{".helmignore", "a\n**/b", ".helmignore:2: pattern"},
 		{".helmignore", "[", ".helmignore:1: pattern"},
+		{".helmignore", strings.Repeat("a\n", 2001), ".helmignore:2001: over the limit"},
+		{"requirements.yaml", "dependencies:" + strings.Repeat("\n- name: a", 2001), "Chart.yaml: over the limit"},
 		{"charts/notes.txt", "", "charts/notes.txt: not a chart"},
 		{"charts/a/values.yaml", "", "charts/a: not a chart: Chart.yaml is missing"},
 		{"charts/a.tgz", tgz("a/Chart.yaml", minimal, "a/values.yaml", "- x"), "charts/a.tgz/values.yaml:1: values must be a map"},

@@ -6,6 +6,7 @@
 package values
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 
@@ -33,6 +34,10 @@ func (l Limits) Parse(name string, data []byte) (Values, error) {
 	if int64(len(data)) > l.FileBytes {
 		return Values{}, &Error{File: name, Err: &LimitError{Limit: "bytes in a values file", Max: l.FileBytes}}
 	}
+	tooLarge := &Error{File: name, Err: &LimitError{Limit: "bytes of values", Max: l.TreeBytes}}
+	if limit := l.TreeBytes / bytesPerMark; int64(len(data)) > max(limit, 1<<20) && countMarks(data) > limit {
+		return Values{}, tooLarge
+	}
 	docs := yamltree.Documents(data)
 	parts := make([]Values, 0, len(docs))
 	left := l.TreeBytes
@@ -50,11 +55,23 @@ func (l Limits) Parse(name string, data []byte) (Values, error) {
 		}
 		size, err := l.yaml().Size(tree)
 		if left -= size; err != nil || left < 0 {
-			return Values{}, &Error{File: name, Err: &LimitError{Limit: "bytes of values", Max: l.TreeBytes}}
+			return Values{}, tooLarge
 		}
 		parts = append(parts, Values{tree, []*layer{{file: name, doc: doc, value: tree}}})
 	}
 	return Merge(parts...), nil
+}
+
+// bytesPerMark is roughly what a key, item or collection adds to a tree's size.
+const bytesPerMark = 48
+
+// countMarks estimates the nodes in YAML text, so that a large file of tiny
+// nodes is refused before parsing it takes gigabytes.
+func countMarks(data []byte) (n int64) {
+	for _, mark := range []string{",", "[", "{", ": ", "? ", "- ", "\n"} {
+		n += int64(bytes.Count(data, []byte(mark)))
+	}
+	return n
 }
 
 var errNotMap = errors.New("values must be a map of names to values")

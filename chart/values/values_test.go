@@ -109,14 +109,15 @@ func TestBadFlags(t *testing.T) {
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                   `{}`,
-		"# nothing\n---\nnull\n":             `{}`,
-		"\ufeffa: |\r\n  x\r\n\r\nb: yes":    `{"a":"x\n","b":true}`,
-		"\xff\xfea\x00:\x00 \x001\x00":       `{"a":1}`,
-		"a: {b: 1, c: 2}\n---\na: {b: null}": `{"a":{"b":null,"c":2}}`,
-		"a: 1\n---\nb: 1\n\tc: 2\n":          "f.yaml:4: invalid YAML: found a tab character that violates indentation",
-		"- a\n":                              "f.yaml:1: values must be a map of names to values",
-		strings.Repeat("#", 8<<20+1):         "f.yaml: over the limit of 8388608 bytes in a values file",
+		"":                                        `{}`,
+		"# nothing\n---\nnull\n":                  `{}`,
+		"\ufeffa: |\r\n  x\r\n\r\nb: yes":         `{"a":"x\n","b":true}`,
+		"\xff\xfea\x00:\x00 \x001\x00":            `{"a":1}`,
+		"a: {b: 1, c: 2}\n---\na: {b: null}":      `{"a":{"b":null,"c":2}}`,
+		"a: 1\n---\nb: 1\n\tc: 2\n":               "f.yaml:4: invalid YAML: found a tab character that violates indentation; indent with spaces, not tabs",
+		"a: &a [" + strings.Repeat("{a},", 1<<20): "f.yaml: over the limit of 67108864 bytes of values",
+		"- a\n":                      "f.yaml:1: values must be a map of names to values",
+		strings.Repeat("#", 8<<20+1): "f.yaml: over the limit of 8388608 bytes in a values file",
 	} {
 		v, err := values.Parse("f.yaml", []byte(text))
 		got := asJSON(v)

@@ -98,7 +98,7 @@ func (l Limits) parserError(doc []byte, err error) error {
 	case has("exceeded max depth"):
 		return &LimitError{LimitDepth, int64(l.Depth)}
 	case has("document contains excessive aliasing"):
-		return &LimitError{LimitAliases, l.AliasBytes}
+		return &LimitError{LimitAliasShare, 99}
 	case has("unknown anchor '"):
 		name := strings.TrimSuffix(strings.TrimPrefix(message, "unknown anchor '"), "' referenced")
 		if before, _, ok := bytes.Cut(doc, []byte("*"+name)); ok {
@@ -122,7 +122,27 @@ func (l Limits) parserError(doc []byte, err error) error {
 	case has("found "), has("did not find"), has("could not find"), strings.HasSuffix(message, "in this context"):
 		line = max(line, 1)
 	}
-	return &SyntaxError{Line: line, Message: message}
+	return &SyntaxError{Line: line, Message: message + hint(doc, line)}
+}
+
+// hint names what an editor or a web page may have left on or just before the
+// line of an error, since the parser's message does not.
+func hint(doc []byte, line int) string {
+	number := 0
+	for text := range bytes.Lines(doc) {
+		number++
+		switch start := bytes.TrimLeft(text, " "); {
+		case number > line:
+			return ""
+		case number == line && bytes.HasPrefix(start, []byte("\t")):
+			return "; indent with spaces, not tabs"
+		case number == line && bytes.HasPrefix(start, []byte("```")):
+			return "; remove the Markdown code fence"
+		case number >= line-1 && (bytes.Contains(text, []byte(":\u00a0")) || bytes.HasPrefix(start, []byte("\u00a0"))):
+			return "; a no-break space (U+00A0) on this line or the one before must be a plain space"
+		}
+	}
+	return ""
 }
 
 func isUnreadable(r rune) bool {

@@ -51,13 +51,15 @@ func (l Limits) withDefaults() Limits {
 const (
 	LimitDepth   = "nesting depth"
 	LimitAliases = "bytes added by YAML aliases"
-	LimitSize    = "bytes in one value"
+	// LimitAliasShare is the parser's own, and is lower in a huge document.
+	LimitAliasShare = "percent of a document that comes from YAML aliases"
+	LimitSize       = "bytes in one value"
 )
 
 // LimitError reports a document or tree beyond its Limits. A tree that
 // contains itself exceeds the depth or the size.
 type LimitError struct {
-	Limit string // LimitDepth, LimitAliases or LimitSize
+	Limit string // one of the names above
 	Max   int64
 }
 

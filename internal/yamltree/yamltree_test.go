@@ -44,6 +44,16 @@ func TestSyntaxErrorsGiveTheLineAndQuoteNothing(t *testing.T) {
 	}
 }
 
+func TestSyntaxErrorsNameInvisibleCauses(t *testing.T) {
+	for doc, want := range map[string]string{
+		"a:\n\tb: 1": "not tabs", "```yaml\na: 1\n```": "code fence", "a:\u00a01\nb: 2": "no-break space",
+	} {
+		if _, err := Decode([]byte(doc), Floats); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("Decode(%q) = %v, want %q", doc, err, want)
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	laughs := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {
@@ -65,7 +75,7 @@ func TestLimits(t *testing.T) {
 		err   error
 		limit string
 	}{
-		"many aliases":      {decode(Limits{}, laughs), LimitAliases},
+		"many aliases":      {decode(Limits{}, laughs), LimitAliasShare},
 		"long aliases":      {decode(Limits{}, "a: &a "+strings.Repeat("x", 1<<16)+"\nb: ["+strings.Repeat("*a,", 400)+"]"), LimitAliases},
 		"deep flow":         {decode(Limits{}, strings.Repeat("[", 1e5)), LimitDepth},
 		"deep block":        {decode(Limits{}, strings.Repeat("- ", 600)+"x"), LimitDepth},
