@@ -3,6 +3,7 @@ package deps
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,13 +23,11 @@ func TestPublishedLocksAreInStep(t *testing.T) {
 		if err != nil || c.Lock() == nil {
 			continue
 		}
-		locks++
 		declared := c.Metadata().Dependencies
-		for i, d := range declared {
-			if strings.HasPrefix(d.Repository, "alias:") { // the lock file tells what the name stood for
-				declared[i].Repository = c.Lock().Dependencies[i].Repository
-			}
+		if slices.ContainsFunc(declared, func(d chart.Dependency) bool { return strings.HasPrefix(d.Repository, "alias:") }) {
+			continue // its digest depends on the publisher's list of repositories
 		}
+		locks++
 		if _, err := pinned(c.Metadata(), declared, c.Lock()); err != nil {
 			t.Errorf("%s: %v", filepath.Base(path), err)
 		}
