@@ -19,15 +19,16 @@ func podWith(spec, container string) string {
 	return `{apiVersion: v1, kind: Pod, metadata: {name: pod}, spec: {containers: [{name: c, image: c, ` + container + `}], ` + spec + `}}`
 }
 
-func (s *story) eventuallyRefused(text string, reason apply.Reason) (refused *apply.RefusedError) {
+func (s *story) eventuallyRefused(text string, reason apply.Reason) apply.RefusedError {
 	s.Helper()
+	var refused *apply.RefusedError
 	s.eventually(func() error {
 		if _, err := s.plan(text); !errors.As(err, &refused) || refused.Reason != reason {
-			return fmt.Errorf("want a refusal for %s, got %#v", reason, err)
+			return fmt.Errorf("want a refusal for %s, got %s", reason, asJSON(err))
 		}
 		return nil
 	})
-	return refused
+	return *refused
 }
 
 // review registers a webhook for the story's Secrets.
@@ -136,7 +137,7 @@ func TestSecretValuesAppearNowhere(t *testing.T) {
 					Allowed: !strings.Contains(string(r.Object.Raw), "deny"), Result: &metav1.Status{Message: echo}, Warnings: []string{"weak: hunter1"},
 				}
 			})
-			check(s.eventuallyRefused(secretWith(`stringData: {deny: "hunter\"6\n<"}`), apply.ReasonWebhook))
+			check(new(s.eventuallyRefused(secretWith(`stringData: {deny: "hunter\"6\n<"}`), apply.ReasonWebhook)))
 			if change, err = s.plan(secretWith("stringData: {a: hunter7}")); err != nil || len(change.Warnings) != 1 {
 				t.Fatalf("want a warning, got %v", err)
 			}

@@ -156,14 +156,14 @@ func containsOneOf(text string, parts ...string) bool {
 	return false
 }
 
-func (s *story) refused(text string, reason apply.Reason) *apply.RefusedError {
+func (s *story) refused(text string, reason apply.Reason) apply.RefusedError {
 	s.Helper()
 	change, err := s.plan(text)
 	var refused *apply.RefusedError
 	if !errors.As(err, &refused) || refused.Reason != reason || change == nil || change.Result == nil {
 		s.Fatalf("want a refusal for %s with a change, got %#v", reason, err)
 	}
-	return refused
+	return *refused
 }
 
 func (s *story) conflicts(text string) []apply.Conflict {
