@@ -78,7 +78,11 @@ func (s *chartSource) Render(ctx context.Context, in Input) (*Result, error) {
 	if r.resolved.Metadata.Deprecated {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("chart %s is deprecated", r.resolved.Metadata.Name))
 	}
-	if err := result.assemble(ctx, r.input.Namespace, r.documents()); err != nil {
+	docs, err := r.documents()
+	if err == nil {
+		err = result.assemble(ctx, r.input.Namespace, docs)
+	}
+	if err != nil {
 		if failure := (*Error)(nil); errors.As(err, &failure) {
 			failure.output = r.rawOutput
 		}

@@ -81,20 +81,31 @@ func decodeText(text string) (any, error) {
 	return yamltree.Decode(append(append(make([]byte, 0, len(text)+1), text...), '\n'), yamltree.Integers)
 }
 
-// decode parses the document, and checks the fields that Helm reads from it.
-func (d *document) decode() *flaw {
-	if r := d.rendering; r != nil && r.engine.Limits().TooManyNodes(d.Text) {
-		err := &LimitError{Limit: "Items", What: "the number of items in a document", Max: r.engine.Limits().Items}
-		return &flaw{1, err.Error(), err}
+// parseText parses the document, within the limits of the templates that wrote it.
+func (d *document) parseText() (any, error) {
+	r := d.rendering
+	if r != nil && r.engine.Limits().TooManyNodes(d.Text) {
+		return nil, &LimitError{Limit: "Items", What: "the number of items in a document", Max: r.engine.Limits().Items}
+	} else if r != nil && !r.hold(0) {
+		return nil, r.memoryLimit()
 	}
 	tree, err := decodeText(d.Text)
 	if limit := (*yamltree.LimitError)(nil); errors.As(err, &limit) {
-		err := &LimitError{What: "the document's " + limit.Limit, Max: int(limit.Max)}
-		return &flaw{1, err.Error(), err}
-	} else if syntax := (*yamltree.SyntaxError)(nil); errors.As(err, &syntax) {
-		return &flaw{faultyLine(d.Text, syntax.Line), "invalid YAML: " + syntax.Message, ErrInvalidDocument}
+		return nil, &LimitError{What: "the document's " + limit.Limit, Max: int(limit.Max)}
+	} else if r != nil && !r.hold(engine.Weight(tree)) {
+		return nil, r.memoryLimit()
 	}
-	if tree == nil {
+	return tree, err
+}
+
+// decode parses the document, and checks the fields that Helm reads from it.
+func (d *document) decode() *flaw {
+	tree, err := d.parseText()
+	if syntax := (*yamltree.SyntaxError)(nil); errors.As(err, &syntax) {
+		return &flaw{syntax.Line, "invalid YAML: " + syntax.Message, errSyntax}
+	} else if err != nil {
+		return &flaw{1, err.Error(), err}
+	} else if tree == nil {
 		return nil
 	}
 	var isMap bool

@@ -26,6 +26,7 @@ var (
 	// ErrNoOrigin means that an object or field cannot be traced.
 	ErrNoOrigin = errors.New("no origin is known")
 
+	errSyntax   = fmt.Errorf("%w: it is not YAML", ErrInvalidDocument)
 	errNoResult = fmt.Errorf("%w: the result or the writer is nil", ErrInvalidInput)
 )
 
@@ -170,7 +171,11 @@ func (t *tracedRendering) templateError(f templateFile, cause *engine.Error) *Er
 func (d *document) errorAt(ctx context.Context, bad *flaw) *Error {
 	e := &Error{Message: bad.message, cause: bad.cause}
 	if limit := (*LimitError)(nil); !errors.As(bad.cause, &limit) {
-		start, end := lineBounds(d.Text, bad.line)
+		line := bad.line
+		if errors.Is(bad.cause, errSyntax) {
+			line = faultyLine(d.Text, line)
+		}
+		start, end := lineBounds(d.Text, line)
 		// Without a trace, the error still has its file and message.
 		e.Trace, _ = d.trace(ctx, start, end)
 	}

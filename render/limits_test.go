@@ -43,6 +43,10 @@ var runaways = map[string]string{
 	big + `{{ wrapWith 1 $s $s }}`:                                                                                              "Size",
 	big + `{{ join $s (until 9999) }}`:                                                                                          "Size",
 	big + `{{ $l := list $s }}{{ range 12 }}{{ $l = concat $l $l }}{{ end }}{{ toJson $l }}`:                                    "Size",
+	`{{ repeat 1000000 "<" | toJson }}`:                                                                                         "Size",
+	`{{ repeat 100000 "a: 1\n---\n" }}`:                                                                                         "Memory",
+	`{{ range 9 }}a:{{ repeat 9999 "\n- {a: b}" }}{{ "\n---\n" }}{{ end }}`:                                                     "Memory",
+	`{{ semverCompare (repeat 100000 "1||") "1" }}`:                                                                             "",
 	`{{ until 9999999999 }}`:                                                                                                    "Items",
 	`{{ untilStep 0 -9999999999 -1 }}`:                                                                                          "Items",
 	`{{ untilStep 1 9223372036854775807 4611686018427387904 }}`:                                                                 "Items",
@@ -90,6 +94,7 @@ func TestStackIsBoundedWhateverTheLimits(t *testing.T) {
 	for _, text := range []string{
 		`{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}`,
 		`{{ tpl (repeat 3000000 "{{if 1}}") . }}`,
+		`{{ tpl (print "{{ list \"}}\" " (repeat 3000000 "1 ") "}}") . }}`,
 		`{{ $l := list }}{{ range 100000 }}{{ $l = list $l }}{{ end }}{{ toJson $l }}`,
 	} {
 		_, err := Chart(files{"templates/a.yaml": text}.chart(), ChartOptions{Limits: Limits{Depth: 1 << 30}}).Render(t.Context(), Input{})
@@ -106,7 +111,7 @@ func TestHeavyButSoundTemplatesRender(t *testing.T) {
 		`{{ define "a" }}{{ if . }}{{ include "a" (rest .) }}{{ else }}end{{ end }}{{ end }}{{ include "a" (until 1000) }}`: "end",
 		`{{ $s := "" }}{{ range 4000 }}{{ $s = print $s (repeat 50 "a") }}{{ end }}{{ len $s }}`:                            "200000",
 		`{{ $s := repeat 1000000 "a" }}{{ $l := list }}{{ range 3000 }}{{ $l = append $l $s }}{{ end }}{{ len $l }}`:        "3000",
-		`{{ repeat 30000 "some text, " | print "x" | regexReplaceAll "^x" "" | len }} {{ until 1000000 | len }}`:            "0 1000000",
+		`{{ regexReplaceAll "^x" (repeat 30000 "x") (repeat 9999 "y") | len }} {{ until 1000000 | len }}`:                   "39998 1000000",
 	} {
 		if got := (files{"templates/NOTES.txt": text}).ok(t, Input{}).Notes; got != want {
 			t.Errorf("%s = %s, want %s", text, got, want)

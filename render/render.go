@@ -68,7 +68,8 @@ type Limits struct {
 	// Items is the most elements in a list or map, in a tree that is printed,
 	// copied or parsed, and in one rendered document: 1,048,576.
 	Items int
-	// Memory is about the most bytes that templates may hold at once: 256 MiB.
+	// Memory is about the most bytes that templates may hold at once, and that
+	// their parsed output may take: 256 MiB.
 	Memory int
 	// Steps bounds the work: 20,000,000. A call or a turn of a loop is one
 	// step; large texts and slow functions count as more.

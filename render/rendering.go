@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
@@ -13,6 +14,9 @@ import (
 )
 
 const notesFile = "NOTES.txt"
+
+// documentBytes is about the memory that a document takes besides its tree.
+const documentBytes = 1024
 
 // rendering is one run of a chart's templates, with all that it takes to run
 // them again under a trace.
@@ -26,6 +30,8 @@ type rendering struct {
 	outputs map[string]string // by template name
 	tape    engine.Tape
 	asked   []string
+
+	parsedBytes atomic.Int64
 
 	mu     sync.Mutex
 	traced *tracedRendering
@@ -135,16 +141,29 @@ func (r *rendering) notes(withSubcharts bool) string {
 }
 
 // documents cuts the output into documents, in order of the files' names.
-func (r *rendering) documents() []*document {
+func (r *rendering) documents() ([]*document, error) {
 	var docs []*document
 	for _, name := range slices.Sorted(maps.Keys(r.outputs)) {
 		if !strings.HasSuffix(name, notesFile) {
 			for offset, text := range splitDocuments(r.outputs[name]) {
+				if !r.hold(documentBytes) {
+					limit := r.memoryLimit()
+					return nil, &Error{File: name, Message: limit.Error(), cause: limit}
+				}
 				docs = append(docs, &document{Document: Document{Source: name, Text: text}, rendering: r, offset: offset})
 			}
 		}
 	}
-	return docs
+	return docs, nil
+}
+
+// hold counts memory that parsed output takes, and reports whether it fits.
+func (r *rendering) hold(bytes int) bool {
+	return r.parsedBytes.Add(int64(bytes)) <= int64(r.engine.Limits().Memory)
+}
+
+func (r *rendering) memoryLimit() *LimitError {
+	return &LimitError{Limit: "Memory", What: "the memory for the parsed output, in bytes,", Max: r.engine.Limits().Memory}
 }
 
 // rawOutput returns what the templates wrote, whether or not it is YAML.

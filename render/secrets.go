@@ -34,6 +34,9 @@ func (t *tracedRendering) findSecrets() *secrets {
 		}
 	}
 	for _, f := range t.plain.templates.files {
+		if strings.HasSuffix(f.name, notesFile) {
+			continue // they often show how to write a Secret
+		}
 		m, failed := t.run.SourceMap(f.name), t.failures[f.name] != nil && t.failedInSecret(f)
 		for offset, text := range splitDocuments(t.outputs[f.name]) {
 			for _, r := range privateLines(text, looksSecret(text) || failed && offset+len(text) == len(t.outputs[f.name])) {
@@ -69,6 +72,9 @@ func (t *tracedRendering) findSecrets() *secrets {
 // failedInSecret reports whether a file that failed may have been about to
 // write a Secret. Its output does not tell: the kind may be yet to come.
 func (t *tracedRendering) failedInSecret(f templateFile) bool {
+	if strings.HasSuffix(f.name, notesFile) {
+		return false
+	}
 	return looksSecret(t.outputs[f.name]) || slices.ContainsFunc(t.failures[f.name].Frames, func(frame engine.Frame) bool {
 		return frame.Define == "" && looksSecret(frame.Text) || frame.Define != "" && looksSecret(definitionAt(frame))
 	})

@@ -42,6 +42,8 @@ func (r *rendering) trace(ctx context.Context) (*tracedRendering, error) {
 		t.outputs[f.name] = text
 		if limit := (*engine.LimitError)(nil); ctx.Err() != nil {
 			return nil, ctx.Err()
+		} else if errors.As(err, &limit) && len(t.failures) > 0 {
+			break // this is beyond the failure that is to be explained
 		} else if errors.As(err, &limit) {
 			return nil, fmt.Errorf("%w: %w", ErrNoOrigin, (*LimitError)(limit))
 		} else if failure := (*engine.Error)(nil); errors.As(err, &failure) {

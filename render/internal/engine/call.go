@@ -25,6 +25,8 @@ const (
 	shallow traits = 1 << iota
 	// textual functions turn their arguments into text.
 	textual
+	// escaping functions write some characters as several.
+	escaping
 	// volatile functions may give another result when called again.
 	volatile
 	// inPlace functions return their first argument, not a new value.
@@ -81,6 +83,7 @@ func (fn *function) zero() any {
 
 func (fn *function) reflective(rv reflect.Value, wantsRun bool) func(*Run, []any) any {
 	return func(r *Run, args []any) any {
+		r.step(8)
 		in := make([]reflect.Value, 0, len(args)+1)
 		if wantsRun {
 			in = append(in, reflect.ValueOf(r))
@@ -199,7 +202,7 @@ func (r *Run) call(fn *function, node parse.Node, in *invocation) value {
 
 func (r *Run) invoke(fn *function, args []any) any {
 	if fn.traits&shallow == 0 {
-		r.measure(args...)
+		(&walk{run: r, escaping: fn.traits&escaping != 0}).all(args)
 	}
 	if fn.guard != nil {
 		fn.guard(r, args)

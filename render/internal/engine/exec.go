@@ -296,7 +296,7 @@ func (r *Run) tpl(text string, data any) string {
 	source, dot := r.argShadow(0), value{data, r.argShadow(1)}
 	if strings.Contains(text, "{{") {
 		p, err := r.engine.snippets.get(text, len(text), func() (*Parsed, error) {
-			r.step(len(text) / 16)
+			r.step(64 + len(text)/16)
 			return r.engine.Parse("", text)
 		})
 		if err != nil {

@@ -22,6 +22,7 @@ const (
 		trim trimSuffix trimPrefix trunc contains hasPrefix hasSuffix indent nindent`
 	textualFuncs = `print println html js urlquery squote cat join toStrings sortAlpha toDecimal
 		toYamlPretty toToml`
+	escapingFuncs = `toYaml toYamlPretty toJson toPrettyJson toRawJson toToml html js urlquery`
 	volatileFuncs = `now ago date dateInZone date_in_zone htmlDate htmlDateInZone durationRound
 		randAlpha randAlphaNum randAscii randNumeric randBytes randInt shuffle uuidv4
 		bcrypt htpasswd encryptAES genPrivateKey genCA genCAWithKey genSelfSignedCert
@@ -41,7 +42,7 @@ var standardFuncs = sync.OnceValues(func() (map[string]*function, map[string]any
 		funcs[name], _ = newFunction(name, impl)
 	}
 	for trait, names := range map[traits]string{
-		shallow: shallowFuncs, textual: textualFuncs, volatile: volatileFuncs, inPlace: inPlaceFuncs,
+		shallow: shallowFuncs, textual: textualFuncs, escaping: escapingFuncs, volatile: volatileFuncs, inPlace: inPlaceFuncs,
 		stopsAtTrue: "or", stopsAtFalse: "and",
 	} {
 		for name := range strings.FieldsSeq(names) {
@@ -117,6 +118,9 @@ func addHelm(m map[string]any) {
 
 func (r *Run) semverCompare(constraint, version string) bool {
 	ok, err := r.engine.versions.get([2]string{constraint, version}, len(constraint)+len(version), func() (bool, error) {
+		if len(constraint) > maxPattern {
+			r.exceed("", "the length of a version range", maxPattern)
+		}
 		c, err := semver.NewConstraint(constraint)
 		if err != nil {
 			return false, err

@@ -28,6 +28,7 @@ func guards() map[string]func(*Run, []any) {
 		r.needBytes(number(a[0]) * 4) // they work on runes
 		r.work(number(a[0]) / 2)
 	})
+	add("shuffle", func(r *Run, a []any) { r.work(length(a[0]) / 2) })
 	add("until", func(r *Run, a []any) { r.needItems(math.Abs(number(a[0]))) })
 	add("untilStep", func(r *Run, a []any) { r.needSequence(number(a[0]), number(a[1]), number(a[2])) })
 	add("seq", func(r *Run, a []any) {

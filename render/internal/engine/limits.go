@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 	"unsafe"
 )
 
@@ -28,11 +29,11 @@ func (l Limits) withDefaults() Limits {
 	}
 }
 
-// These limits protect the stack, and so are fixed.
+// These limits protect the stack and the parsers, and so are fixed.
 const (
 	maxNesting    = 50_000 // blocks and parentheses under way, over all calls
 	maxValueDepth = 1000
-	maxPattern    = 1 << 20
+	maxPattern    = 256 << 10 // bytes in a regular expression or version range
 )
 
 const (
@@ -130,6 +131,7 @@ func (r *Run) account(result any) {
 		case reflect.Slice:
 			if _, isFile := result.([]byte); !isFile {
 				r.needItems(float64(rv.Len()))
+				r.step(rv.Len() / 8)
 				r.allocated((rv.Len() + 2) * itemBytes)
 			}
 		}
@@ -192,6 +194,23 @@ func (r *Run) liveBytes() int {
 	return total
 }
 
+// Weight is about the memory that a freshly parsed tree takes, texts aside.
+func Weight(tree any) int {
+	total := itemBytes
+	switch c := tree.(type) {
+	case map[string]any:
+		total += max(len(c), 4) * entryBytes
+		for _, item := range c {
+			total += Weight(item)
+		}
+	case []any:
+		for _, item := range c {
+			total += itemBytes + Weight(item)
+		}
+	}
+	return total
+}
+
 // size is what a value comes to when shared parts are counted each time.
 type size struct{ items, bytes int }
 
@@ -199,19 +218,32 @@ type size struct{ items, bytes int }
 // a value that holds itself, or doubles at each level; that is harmless until
 // something follows it to the end.
 type walk struct {
-	run *Run
+	run      *Run
+	escaping bool // count what escapes may add to texts
 	size
 }
 
 // measure ends the run unless the values, together, are within the limits.
-func (r *Run) measure(values ...any) size {
-	w := walk{run: r}
+func (r *Run) measure(values ...any) size { return (&walk{run: r}).all(values) }
+
+func (w *walk) all(values []any) size {
 	for _, v := range values {
 		w.measure(v, 0)
 	}
-	r.needBytes(float64(w.bytes))
-	r.step(w.bytes / bytesPerStep)
+	w.run.needBytes(float64(w.bytes))
+	w.run.step(w.bytes / bytesPerStep)
 	return w.size
+}
+
+// escapedBytes is about what escaping adds to a text.
+func escapedBytes(s string) int {
+	added := 0
+	for _, c := range s {
+		if c < ' ' && c != '\n' || c == '<' || c == '>' || c == '&' || c == utf8.RuneError {
+			added += 5
+		}
+	}
+	return added
 }
 
 func (w *walk) visit(items, depth int) {
@@ -231,6 +263,10 @@ func (w *walk) measure(v any, depth int) {
 	case string:
 		if w.bytes += len(c); depth > 8 {
 			w.bytes += 2 * depth * (strings.Count(c, "\n") + strings.Count(c, " "))
+		}
+		if w.escaping && w.bytes > w.run.limits.Size/8 {
+			w.bytes += escapedBytes(c)
+			w.run.needBytes(float64(w.bytes))
 		}
 	case []byte:
 		w.bytes += len(c)

@@ -8,9 +8,12 @@ import (
 	"text/template/parse"
 )
 
-// maxActions bounds the actions in one text. The parser recurses once per
-// nested block, and a stack overflow cannot be recovered from.
-const maxActions = 200_000
+// The parser recurses once per nested block, and takes some hundred bytes for
+// each word. Neither a stack overflow nor a lack of memory can be recovered from.
+const (
+	maxActions = 200_000
+	maxCode    = 4 << 20 // bytes within actions, apart from strings and comments
+)
 
 // topName names the tree of a text's top level. No define can spell it by
 // accident, and parse errors start with it.
@@ -34,8 +37,13 @@ type Template struct {
 
 // Parse parses the text of the named file. Its error is an [*Error].
 func (e *Engine) Parse(file, text string) (*Parsed, error) {
+	var limit *LimitError
 	if len(text) > 4*maxActions && strings.Count(text, "{{") > maxActions {
-		limit := &LimitError{What: "the number of actions in one template", Max: maxActions}
+		limit = &LimitError{What: "the number of actions in one template", Max: maxActions}
+	} else if len(text) > maxCode && codeSize(text) > maxCode {
+		limit = &LimitError{What: "the size of the actions in one template, in bytes,", Max: maxCode}
+	}
+	if limit != nil {
 		return nil, &Error{Message: limit.Error(), Cause: limit, Frames: []Frame{{File: file, Text: text, Line: 1}}}
 	}
 	trees, err := parse.Parse(topName, text, "", "", e.names)
@@ -45,6 +53,33 @@ func (e *Engine) Parse(file, text string) (*Parsed, error) {
 	p := &Parsed{text: text, top: trees[topName].Root, defines: trees}
 	delete(trees, topName)
 	return p, nil
+}
+
+// codeSize counts the bytes within actions. A string or comment counts as one.
+func codeSize(text string) int {
+	size, inAction := 0, false
+	for text != "" {
+		switch c := text[0]; {
+		case !inAction:
+			_, text, inAction = strings.Cut(text, "{{")
+		case strings.HasPrefix(text, "}}"):
+			inAction = false
+		case strings.HasPrefix(text, "/*"):
+			_, text, _ = strings.Cut(text[2:], "*/")
+		case c == '"' || c == '\'' || c == '`':
+			end := 1
+			for ; end < len(text) && text[end] != c; end++ {
+				if text[end] == '\\' && c != '`' {
+					end++
+				}
+			}
+			text = text[min(end+1, len(text)):]
+		default:
+			text = text[1:]
+		}
+		size++
+	}
+	return size
 }
 
 func syntaxError(file, text string, err error) *Error {

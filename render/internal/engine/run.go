@@ -204,6 +204,7 @@ func (r *Run) Tape() Tape { return Tape{takes: r.tape.takes, replay: true} }
 
 func (r *Run) callVolatile(fn *function, args []any) any {
 	if !r.tape.replay {
+		r.step(16)
 		result := fn.call(r, args)
 		r.tape.takes = append(r.tape.takes, take{fn, r.snapshot(result)})
 		r.checkpoint() // some of these take seconds

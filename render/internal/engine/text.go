@@ -118,7 +118,9 @@ func (r *Run) quote(args ...any) any {
 			out = append(out, ' ')
 		}
 		s := r.toString(arg)
-		r.needBytes(float64(len(out) + len(s)))
+		if size := len(out) + len(s); size > r.limits.Size/8 {
+			r.needBytes(float64(size + escapedBytes(s)))
+		}
 		out = strconv.AppendQuote(out, s)
 	}
 	return string(out)
