@@ -52,6 +52,9 @@ func (r *Resolved) Validate(ctx context.Context, opts SchemaOptions) error {
 	checked := r.withSchemas(nil)
 	found := make([][]Violation, len(checked))
 	err := parallel.Each(ctx, len(checked), runtime.GOMAXPROCS(0), func(i int) error {
+		if checked[i].Chart.schemaRules().proves(checked[i].final) {
+			return nil
+		}
 		schema, err := checked[i].Chart.compiledSchema(ctx, opts)
 		if err != nil {
 			return within(checked[i].Path(), err)
@@ -83,6 +86,19 @@ type schemaCache struct {
 	once     sync.Once
 	compiled *jsonschema.Schema
 	err      error
+
+	rulesOnce sync.Once
+	rules     *rule
+}
+
+func (c *content) schemaRules() *rule {
+	c.schema.rulesOnce.Do(func() {
+		data, _ := c.file(schemaFile)
+		if document, err := c.decodeSchema(data); err == nil {
+			c.schema.rules = compileRules(document)
+		}
+	})
+	return c.schema.rules
 }
 
 func (c *content) compiledSchema(ctx context.Context, opts SchemaOptions) (*jsonschema.Schema, error) {
