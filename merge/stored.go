@@ -28,12 +28,12 @@ func stored(n *node, want, have any) any {
 			return storedList(n, want, asList(have))
 		}
 	}
-	switch {
-	case n.shape == quantityShape || n.shape == amountShape:
+	switch n.shape {
+	case quantityShape, amountShape:
 		if !equal(want, have) {
 			return canonicalQuantity(want, n.shape == amountShape)
 		}
-	case n.shape == bytesShape:
+	case bytesShape:
 		if text, ok := want.(string); ok && !equal(want, have) {
 			if data, err := base64.StdEncoding.DecodeString(text); err == nil {
 				return base64.StdEncoding.EncodeToString(data)

@@ -144,7 +144,9 @@ func (m *merger) drop(n *node, name string, was any, out map[string]any) {
 	defer m.at.pop()
 	switch {
 	case was == nil:
-		if n.field(name) != nil && n.compiled || have != nil && !(child.isCompiled() && isZero(child, have)) {
+		// The old null set something only if it was stored, as null or as "".
+		wasStored := have == nil || child.isCompiled() && isZero(child, have)
+		if !wasStored || n.field(name) != nil && n.compiled {
 			return
 		}
 	case asMap(was) != nil && asMap(have) != nil && child.granular():

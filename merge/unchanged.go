@@ -49,7 +49,10 @@ func Unchanged(live, desired map[string]any, manager string, opts Options) bool 
 	if s.secret {
 		live = withStringData(live, want)
 	}
-	return holdsObject(s.root, want, live, owned) && !(desired["kind"] == "Service" && mayMoveNodePort(live, desired))
+	if desired["kind"] == "Service" && mayMoveNodePort(live, desired) {
+		return false
+	}
+	return holdsObject(s.root, want, live, owned)
 }
 
 // mayMoveNodePort spots the exception to the rule that a Service keeps a node

@@ -86,7 +86,7 @@ func (g *generator) expression(t reflect.Type, ref schema.TypeRef) string {
 	case reflect.String:
 		return "string"
 	case reflect.Slice:
-		keys := strings.Join(slices.Sorted(slices.Values(atom.List.Keys)), ",")
+		keys := strings.Join(slices.Sorted(slices.Values(atom.Keys)), ",")
 		if keys == "" && atom.List.ElementRelationship == schema.Associative {
 			keys = "="
 		}
