@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"encoding/csv"
 	"fmt"
 	"maps"
@@ -18,13 +19,13 @@ import (
 )
 
 type corpusCase struct {
-	name   string
-	chart  *chart.Chart
-	input  Input
-	stable bool // it generates no password, key or time
+	name  string
+	chart *chart.Chart
+	input Input
 }
 
-// corpus returns the cases that render, or only each chart's first stable one.
+// corpus returns the cases that render, or only each chart's first that
+// generates no password, key or time.
 func corpus(t testing.TB, onePerChart bool) []corpusCase {
 	dir := os.Getenv("FAIRLEAD_CORPUS")
 	if dir == "" {
@@ -49,7 +50,7 @@ func corpus(t testing.TB, onePerChart bool) []corpusCase {
 			}
 		}
 		in := Input{Name: "rel", Namespace: "ns", Values: must(flags.Values()), Capabilities: Capabilities{KubeVersion: "1.34.3"}}
-		cases = append(cases, corpusCase{name + " " + row[1], charts[name], in, stable})
+		cases = append(cases, corpusCase{name + " " + row[1], charts[name], in})
 	}
 	return cases
 }
@@ -151,7 +152,7 @@ func TestCorpusFieldsNameTheRightValue(t *testing.T) {
 	const sample = 500
 	cases := corpus(t, true)
 	random := rand.New(rand.NewPCG(5, 500))
-	var total, right, wrong int
+	var total, right, asCondition, wrong int
 	for round := 0; total < sample; round++ {
 		c := cases[round%len(cases)]
 		source := Chart(c.chart, ChartOptions{SkipSchema: true})
@@ -204,8 +205,10 @@ func TestCorpusFieldsNameTheRightValue(t *testing.T) {
 			found, total = found+1, total+1
 			field := fields[random.IntN(len(fields))]
 			e := must(base.Explain(t.Context(), base.Objects[must(strconv.Atoi(field[0]))], field[1]))
-			if slices.ContainsFunc(slices.Concat(e.Values, e.Conditions), func(v Value) bool { return slices.Equal(v.Path, path) }) {
+			if isIt := func(v Value) bool { return slices.Equal(v.Path, path) }; slices.ContainsFunc(e.Values, isIt) {
 				right++
+			} else if slices.ContainsFunc(e.Conditions, isIt) {
+				right, asCondition = right+1, asCondition+1
 			} else {
 				t.Logf("%s: %s is missing from\n%.1500s", c.name, formatPath(path), e)
 			}
@@ -221,14 +224,14 @@ func TestCorpusFieldsNameTheRightValue(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("of %d fields, %d name the right value and %d a wrong one", total, right, wrong)
+	t.Logf("of %d fields, %d name the right value (%d as a condition) and %d a wrong one", total, right, asCondition, wrong)
 	if right < total*95/100 || wrong > total*2/100 {
 		t.Error("want at least 95% right and at most 2% wrong")
 	}
 }
 
-// benchmarkRender times the cases together: from a loaded chart, again with
-// other values, and again with a trace.
+// benchmarkRender times the cases together: from an archive, from a loaded
+// chart, again with other values, and the run with a trace that Explain adds.
 func benchmarkRender(b *testing.B, cases []corpusCase) {
 	sources := make([]Source, len(cases))
 	for i, c := range cases {
@@ -239,7 +242,7 @@ func benchmarkRender(b *testing.B, cases []corpusCase) {
 	again := func(i int) *Result {
 		turn++
 		in := cases[i].input
-		in.Name = fmt.Sprint("rel", turn)
+		in.Values = values.Merge(in.Values, set(fmt.Sprint("nameOverride=app", turn)).Values)
 		return must(sources[i].Render(b.Context(), in))
 	}
 	each := func(name string, fn func(i int)) {
@@ -252,6 +255,16 @@ func benchmarkRender(b *testing.B, cases []corpusCase) {
 			}
 		})
 	}
+	archives := make([]bytes.Buffer, len(cases))
+	for i, c := range cases {
+		if err := c.chart.WriteArchive(&archives[i]); err != nil {
+			b.Fatal(err)
+		}
+	}
+	each("archive", func(i int) {
+		c := must(chart.LoadArchive(bytes.NewReader(archives[i].Bytes()), chart.LoadOptions{}))
+		must(Chart(c, ChartOptions{}).Render(b.Context(), cases[i].input))
+	})
 	each("first", func(i int) { must(Chart(cases[i].chart, ChartOptions{}).Render(b.Context(), cases[i].input)) })
 	each("again", func(i int) { again(i) })
 	results := make([]*Result, len(cases))
