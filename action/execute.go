@@ -28,6 +28,7 @@ type execution struct {
 	result *Result
 
 	stale      bool      // the cluster has changed since the steps were planned
+	raced      bool      // others wrote to the history while this run waited its turn
 	lastLooked time.Time // at the history
 	// finished holds, by manifest, the hooks that an interrupted run began and
 	// that have since succeeded.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/merge"
@@ -33,6 +34,11 @@ func (x *execution) pruneHistory(ctx context.Context) error {
 		}
 	}
 	for _, e := range slices.Concat(failed, good)[:x.excess()] {
+		// A Helm in the same race may still mean to create this very number, and
+		// only the record stops it from applying a stale upgrade.
+		if x.raced && e.Age < time.Minute {
+			continue
+		}
 		if err := x.store.Delete(ctx, e.Key, e.Revision); err != nil {
 			return err
 		}

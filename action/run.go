@@ -107,7 +107,7 @@ func (c *Client) perform(ctx context.Context, r request) (result *Result, err er
 		if x != nil && (time.Since(planned) > freshFor || c.hasMoved(ctx, h)) {
 			x = nil
 		}
-		return c.executeLocked(ctx, r, l, events, &x)
+		return c.executeLocked(ctx, r, l, events, h, &x)
 	})
 	if x == nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (c *Client) perform(ctx context.Context, r request) (result *Result, err er
 
 // executeLocked executes *x, planning first if it is nil, and again if Helm
 // takes the revision's number.
-func (c *Client) executeLocked(ctx context.Context, r request, l lease, events *progress, x **execution) error {
+func (c *Client) executeLocked(ctx context.Context, r request, l lease, events *progress, surveyed *history, x **execution) error {
 	for tries := 1; ; tries++ {
 		if *x == nil || !(*x).history.tidy() {
 			h, err := c.awaitHelm(ctx, r, events)
@@ -127,6 +127,7 @@ func (c *Client) executeLocked(ctx context.Context, r request, l lease, events *
 			if *x, err = c.prepare(ctx, r, h, events); err != nil {
 				return err
 			}
+			(*x).raced = !slices.Equal(marks(h.entries), marks(surveyed.entries))
 		}
 		(*x).lease = l
 		err := (*x).execute(ctx)

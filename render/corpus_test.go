@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -281,4 +282,27 @@ func BenchmarkCorpus(b *testing.B) { benchmarkRender(b, corpus(b, true)) }
 
 func BenchmarkStarter(b *testing.B) {
 	benchmarkRender(b, []corpusCase{{chart: must(chart.Starter("web"))}})
+}
+
+func TestCorpusOutputLoadsAsPlainManifests(t *testing.T) {
+	trees := func(r *Result) (found []map[string]any) {
+		for _, p := range r.places {
+			found = append(found, p.Unstructured.Object)
+		}
+		return found
+	}
+	for _, c := range corpus(t, false) {
+		r := must(Chart(c.chart, ChartOptions{}).Render(t.Context(), c.input))
+		if len(r.places) == 0 {
+			continue
+		}
+		var output strings.Builder
+		if err := r.Write(&output, WriteOptions{}); err != nil {
+			t.Fatal(err)
+		}
+		plain, err := must(ReadManifests("output.yaml", strings.NewReader(output.String()), ManifestOptions{})).Render(t.Context(), Input{Namespace: "ns"})
+		if err != nil || !reflect.DeepEqual(trees(plain), trees(r)) {
+			t.Errorf("%s: other objects, or %v", c.name, err)
+		}
+	}
 }

@@ -23,6 +23,11 @@ var (
 	// ErrDuplicateObject is the cause of an [*Error] about an object that is
 	// defined twice with different content.
 	ErrDuplicateObject = errors.New("duplicate object")
+	// ErrNoObjects means that a source other than a chart holds no object. It is
+	// refused because deploying it would delete the whole release.
+	ErrNoObjects = errors.New("there is no Kubernetes object")
+	// ErrNotManifests means that a directory is a chart or a Kustomize directory.
+	ErrNotManifests = errors.New("not a directory of plain manifests")
 	// ErrNoOrigin means that an object or field cannot be traced.
 	ErrNoOrigin = errors.New("no origin is known")
 

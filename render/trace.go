@@ -32,6 +32,9 @@ type Frame struct {
 	Line int `json:"line,omitempty"`
 	// Define names the template that the line is part of, if not the file's own.
 	Define string `json:"define,omitempty"`
+	// Role says what the place has to do with the field, where it is not part of
+	// a chain of includes: "last set by", "first defined at".
+	Role string `json:"role,omitempty"`
 	// Excerpt holds the line and its neighbours.
 	Excerpt []Line `json:"excerpt,omitempty"`
 }
@@ -90,6 +93,9 @@ func (t Trace) write(b *strings.Builder, all bool) {
 		verb, place := "at", position(f.File, f.Line)
 		if i > 0 {
 			verb = "included from"
+		}
+		if f.Role != "" {
+			verb = f.Role
 		}
 		if f.File == "" {
 			place = fmt.Sprintf("line %d of the text given to tpl", f.Line)

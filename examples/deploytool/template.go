@@ -38,6 +38,9 @@ func (f *sourceFlags) load(ctx context.Context, t *tool, ref string) (render.Sou
 	if err != nil {
 		return nil, vals, err
 	}
+	if source, isOther, err := t.loadOther(ctx, ref, &f.chart); isOther {
+		return source, vals, err
+	}
 	c, err := t.loadChart(ctx, ref, &f.chart)
 	if err != nil {
 		return nil, vals, err

@@ -1,0 +1,68 @@
+package render
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/fairlead-sdk/fairlead/chart"
+)
+
+// Documents returns a source of fixed YAML documents, for loaders of other
+// formats. Each must be an object or a List, and there must be at least one. name
+// is the chart name that the release is listed with.
+func Documents(name string, documents []Document) (Source, error) {
+	c, err := chart.New([]chart.File{{Name: "Chart.yaml", Data: fmt.Appendf(nil, "apiVersion: v2\nname: %q\nversion: 0.0.0\n", name)}}, chart.LoadOptions{})
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%q", name)
+	for _, d := range documents {
+		fmt.Fprintf(sum, "%q %d %s", d.Source, len(d.Text), d.Text)
+	}
+	return &fixedSource{chart: c, documents: slices.Clone(documents), digest: fmt.Sprintf("sha256:%x", sum.Sum(nil))}, nil
+}
+
+type fixedSource struct {
+	chart     *chart.Chart
+	documents []Document
+	digest    string
+}
+
+func (s *fixedSource) Digest() string { return s.digest }
+
+func (s *fixedSource) Render(ctx context.Context, in Input) (*Result, error) {
+	resolved, err := s.chart.Resolve(in.Values)
+	if err != nil {
+		return nil, err
+	}
+	r, err := Assemble(ctx, in, resolved, s.documents)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.requireObjects(ctx); err != nil {
+		return nil, err
+	}
+	if !in.Values.IsZero() {
+		r.Warnings = append(r.Warnings, "the values have no effect, since this source has no templates")
+	}
+	return r, nil
+}
+
+// requireObjects holds a source without templates to more than Helm asks of a
+// chart, so that a wrong file or directory is never taken for a release.
+func (r *Result) requireObjects(ctx context.Context) error {
+	for _, p := range r.places {
+		for _, field := range []string{"apiVersion", "kind"} {
+			if textAt(p.Unstructured.Object, field) == "" {
+				return p.doc.errorAt(ctx, &flaw{p.doc.lineOf(p.prefix + field), "the document has no " + field + ", and so is no Kubernetes object", ErrInvalidDocument})
+			}
+		}
+	}
+	if len(r.places) == 0 {
+		return fmt.Errorf("%w in the source", ErrNoObjects)
+	}
+	return nil
+}

@@ -1,0 +1,223 @@
+package render
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/fairlead-sdk/fairlead/internal/yamltree"
+)
+
+// ManifestOptions configure the reading of plain manifests.
+type ManifestOptions struct {
+	// MaxSize is the most bytes in all files together: 64 MiB if zero.
+	MaxSize int
+}
+
+// Manifests returns a source of the .yaml, .yml and .json files in fsys and
+// below, except those whose name, or a directory's, starts with a dot. They are
+// read now, and never templated.
+func Manifests(fsys fs.FS, opts ManifestOptions) (Source, error) {
+	if fsys == nil {
+		return nil, fmt.Errorf("%w: the file system is nil", ErrInvalidInput)
+	}
+	return newManifestReader(opts).readTree(fsys, "")
+}
+
+// ManifestsPath is [Manifests] for a directory on disk, or for one file of any name.
+func ManifestsPath(name string, opts ManifestOptions) (Source, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	full, err := filepath.Abs(name)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return ReadManifests(info.Name(), file, opts)
+	}
+	if _, err := os.Stat(filepath.Join(full, "..", "Chart.yaml")); err == nil && filepath.Base(full) == "templates" {
+		return nil, fmt.Errorf("%s is %w: it holds a chart's templates", name, ErrNotManifests)
+	}
+	return newManifestReader(opts).readTree(os.DirFS(name), filepath.Base(full))
+}
+
+// ReadManifests is [Manifests] for one stream, which errors call name.
+func ReadManifests(name string, r io.Reader, opts ManifestOptions) (Source, error) {
+	if r == nil {
+		return nil, fmt.Errorf("%w: the reader is nil", ErrInvalidInput)
+	}
+	m := newManifestReader(opts)
+	if err := m.read(cmp.Or(name, "manifests"), r); err != nil {
+		return nil, err
+	}
+	return m.source(name)
+}
+
+type manifestReader struct {
+	limit, size int
+	documents   []Document
+}
+
+func newManifestReader(opts ManifestOptions) *manifestReader {
+	return &manifestReader{limit: cmp.Or(opts.MaxSize, 64<<20)}
+}
+
+func (m *manifestReader) source(name string) (Source, error) {
+	if len(m.documents) == 0 {
+		return nil, fmt.Errorf("%w in %s", ErrNoObjects, cmp.Or(name, "the files"))
+	}
+	return Documents("manifests", m.documents)
+}
+
+func (m *manifestReader) readTree(fsys fs.FS, prefix string) (Source, error) {
+	var names []string
+	err := fs.WalkDir(fsys, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch hidden := name != "." && strings.HasPrefix(path.Base(name), "."); {
+		case err != nil:
+			return err
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case hidden:
+			return nil
+		}
+		if why := otherFormat(name, entry); why != "" {
+			return fmt.Errorf("%s is %w: %s %s", cmp.Or(prefix, "the file system"), ErrNotManifests, name, why)
+		}
+		if entry.IsDir() {
+			return nil
+		}
+		wanted := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
+		info, err := fs.Stat(fsys, name)
+		switch {
+		case err == nil && (info.IsDir() || wanted && !info.Mode().IsRegular()):
+			// To pass over it would prune its objects.
+			return fmt.Errorf("%w: %s is a link to a directory, or no regular file", ErrInvalidInput, path.Join(prefix, name))
+		case !wanted:
+			return nil
+		}
+		names = append(names, name)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		file, err := fsys.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(m.read(path.Join(prefix, name), file), file.Close()); err != nil {
+			return nil, err
+		}
+	}
+	return m.source(prefix)
+}
+
+// otherFormat says why an entry shows that its directory is not plain manifests.
+func otherFormat(name string, entry fs.DirEntry) string {
+	switch base := strings.ToLower(path.Base(name)); {
+	case base == "kustomization.yaml", base == "kustomization.yml", base == "kustomization" && !entry.IsDir():
+		return "belongs to a Kustomize directory"
+	case path.Base(name) == "Chart.yaml", base == "_helpers.tpl":
+		return "belongs to a chart"
+	case entry.IsDir() && name == "templates":
+		return "suggests a chart whose Chart.yaml is missing; if its files are plain, rename it"
+	}
+	return ""
+}
+
+// streamMarks matches what belongs to a YAML stream, and not to its documents.
+var streamMarks = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^(%(YAML|TAG) .*|---( +|$))`) })
+
+func (m *manifestReader) read(name string, r io.Reader) error {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), int64(m.limit-m.size)+1))
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", name, err)
+	}
+	if m.size += len(data); m.size > m.limit {
+		return &Error{File: name, Message: fmt.Sprintf("the manifests are larger than MaxSize, %d bytes", m.limit),
+			cause: &LimitError{What: "the size of the manifests", Max: m.limit}}
+	}
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	if strings.EqualFold(path.Ext(name), ".json") {
+		return m.readJSON(name, data)
+	}
+	for _, doc := range yamltree.Documents(data) {
+		text := string(doc.Text)
+		if strings.HasPrefix(text, "---") || strings.Contains(text, "\n---") {
+			text = streamMarks().ReplaceAllString(text, "")
+		}
+		if hasContent(text) {
+			m.documents = append(m.documents, Document{Source: name, Text: strings.TrimSuffix(text, "\n"), Line: doc.Line})
+		}
+	}
+	return nil
+}
+
+func hasContent(text string) bool {
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			return true
+		}
+	}
+	return false
+}
+
+// readJSON reads any number of objects, one after another.
+func (m *manifestReader) readJSON(name string, data []byte) error {
+	decoder, line, counted := json.NewDecoder(bytes.NewReader(data)), 1, 0
+	lineAt := func(offset int) int {
+		line, counted = line+bytes.Count(data[counted:offset], []byte("\n")), offset
+		return line
+	}
+	for {
+		var raw json.RawMessage
+		err := decoder.Decode(&raw)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			offset := len(data)
+			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+				offset = min(max(int(syntax.Offset)-1, counted), offset)
+			}
+			return &Error{File: name, Line: lineAt(offset), Message: "invalid JSON: " + err.Error(), cause: ErrInvalidDocument}
+		}
+		d := Document{Source: name, Text: string(raw), Line: lineAt(int(decoder.InputOffset()) - len(raw))}
+		// A release stores YAML, which lacks a few of JSON's escapes.
+		var tree any
+		if _, err := decodeText(d.Text); err != nil && kjson.Unmarshal(raw, &tree) == nil {
+			if d.Text, err = encodeText(tree); err != nil {
+				return &Error{File: name, Line: d.Line, Message: err.Error(), cause: ErrInvalidDocument}
+			}
+			d.Line = 0
+		}
+		m.documents = append(m.documents, d)
+	}
+}
+
+func encodeText(tree any) (string, error) {
+	text, err := yamltree.Encode(tree)
+	return strings.TrimSuffix(string(text), "\n"), err
+}
