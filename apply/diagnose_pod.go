@@ -56,7 +56,7 @@ func (in *inspection) examineUnscheduled(ref Ref, pod *podFacts) []finding {
 	case scheduled.Status == "False":
 		return []finding{newFinding(ProblemUnschedulable, ref, "", "cannot be scheduled: "+cmp.Or(scheduled.Message, scheduled.Reason))}
 	default:
-		return []finding{newFinding(ProblemUnschedulable, ref, "", "no scheduler has given it a node yet")}
+		return []finding{newFinding(ProblemOther, ref, "", "no scheduler has given it a node yet")}
 	}
 }
 

@@ -52,7 +52,7 @@ func TestDiagnosis(t *testing.T) {
 			}
 			workload := s.create(waitWorkload(c.kind, "web", c.spec, c.annotations, c.podSpec))
 			opts := apply.WaitOptions{Jobs: true}
-			s.mentions(s.untilCause(workload, c.problem, opts).Error(), c.want)
+			s.mentions(s.untilCause(workload, c.problem, opts), c.want)
 
 			statuses, err := s.client.Status(t.Context(), awaitedObjects{workload}, opts)
 			s.check(err)
@@ -93,7 +93,7 @@ func TestDiagnosisHidesSecrets(t *testing.T) {
 	encoded := base64.StdEncoding.EncodeToString([]byte("made-up-token"))
 	web := s.create(waitWorkload("Deployment", "web", "", `testkubelet/outcome: crash, testkubelet/log: "a second-line\nb made-up-token\nc `+encoded+`"`, ""))
 	failure := s.untilCause(web, apply.ProblemCrash, apply.WaitOptions{Secrets: []*unstructured.Unstructured{{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "stringData": map[string]any{"t": "made-up-token"}}}}}, secret)
-	s.mentions(failure.Error(), "exit code 1", "a (hidden)\n    b (hidden)\n    c (hidden)")
+	s.mentions(failure, "exit code 1", "a (hidden)\n    b (hidden)\n    c (hidden)")
 }
 
 func TestDiagnosisWithFewRights(t *testing.T) {

@@ -72,7 +72,7 @@ func (in *inspection) examine(ctx context.Context, u *unstructured.Unstructured)
 	ref := RefOf(u)
 	var found []finding
 	switch {
-	case u.GetDeletionTimestamp() != nil && !(runsOnce(ref) && hasFailed(u)):
+	case u.GetDeletionTimestamp() != nil && (!runsOnce(ref) || !hasFailed(u)):
 		return in.examineDeletion(ctx, u)
 	case isCorePod(ref):
 		var pod podFacts

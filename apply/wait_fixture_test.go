@@ -154,13 +154,14 @@ func (s *waitScene) untilRequests(n int, matches ...faults.Match) {
 	s.until(fmt.Sprint(n, " requests were made"), func() bool { return len(s.faults.Requests(matches...)) >= n })
 }
 
-// untilCause waits for the object, and cancels once the problem is reported.
-func (s *waitScene) untilCause(u *unstructured.Unstructured, problem apply.Problem, opts apply.WaitOptions, beside ...*unstructured.Unstructured) *apply.NotReadyError {
+// untilCause waits for the object, cancels once the problem is reported, and
+// returns the error's text.
+func (s *waitScene) untilCause(u *unstructured.Unstructured, problem apply.Problem, opts apply.WaitOptions, beside ...*unstructured.Unstructured) string {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), waitLimit)
 	defer cancel()
 	opts.OnStatus = func(status apply.Status) {
-		if len(status.Causes) > 0 && status.Causes[0].Problem == problem && !strings.Contains(status.Causes[0].Message, "no scheduler") {
+		if len(status.Causes) > 0 && status.Causes[0].Problem == problem {
 			cancel()
 		}
 	}
@@ -168,17 +169,19 @@ func (s *waitScene) untilCause(u *unstructured.Unstructured, problem apply.Probl
 	if !errors.Is(err, context.Canceled) {
 		s.t.Fatalf("%s was never reported: %v", problem, err)
 	}
-	return s.notReady(err)
+	s.notReady(err)
+	return err.Error()
 }
 
-func (s *waitScene) notReady(err error, wants ...string) *apply.NotReadyError {
+// notReady checks an error, and returns its objects.
+func (s *waitScene) notReady(err error, wants ...string) []apply.Status {
 	s.t.Helper()
 	var notReady *apply.NotReadyError
 	if !errors.As(err, &notReady) {
 		s.t.Fatalf("got %v, want a *NotReadyError", err)
 	}
 	s.mentions(err.Error(), wants...)
-	return notReady
+	return notReady.Objects
 }
 
 func (s *waitScene) mentions(text string, wants ...string) {

@@ -74,9 +74,10 @@ func TestWaitStopsAtFinalFailure(t *testing.T) {
 		s := newWaitScene(t)
 		s.kubelet(testkubelet.Options{})
 		job := s.create(waitWorkload("Job", "migrate", "backoffLimit: 0", `testkubelet/outcome: crash, testkubelet/log: "no such table"`, ""))
-		failure := s.notReady(s.start(s.client.Wait, s.create(waitClaim("data")), job)(), "migrate failed", "backoff limit", "exit code 1", "no such table", "data is not ready")
-		if failure.Err != nil || failure.Objects[0].State != apply.Failed {
-			t.Errorf("got %+v", failure)
+		err := s.start(s.client.Wait, s.create(waitClaim("data")), job)()
+		objects := s.notReady(err, "migrate failed", "backoff limit", "exit code 1", "no such table", "data is not ready")
+		if errors.Unwrap(err) != nil || objects[0].State != apply.Failed {
+			t.Errorf("got %v", err)
 		}
 	})
 	t.Run("progress deadline, which a rollback does not inherit", func(t *testing.T) {
@@ -85,8 +86,9 @@ func TestWaitStopsAtFinalFailure(t *testing.T) {
 		web := s.create(waitWorkload("Deployment", "web", "", "", ""))
 		s.check(s.start(s.client.Wait, web)())
 		broken := s.patch(web, "", "spec: {progressDeadlineSeconds: 2, template: {metadata: {annotations: {testkubelet/outcome: fail-pull}}}}")
-		if failure := s.notReady(s.start(s.client.Wait, broken)(), "progress deadline exceeded"); failure.Err != nil {
-			t.Errorf("the wait ran out: %v", failure)
+		err := s.start(s.client.Wait, broken)()
+		if s.notReady(err, "progress deadline exceeded"); errors.Unwrap(err) != nil {
+			t.Errorf("the wait ran out: %v", err)
 		}
 		restored := s.patch(web, "", "spec: {progressDeadlineSeconds: 600, template: {metadata: {annotations: null}}}")
 		s.check(s.start(s.client.Wait, restored)())
