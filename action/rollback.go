@@ -46,6 +46,9 @@ func (c *Client) rollback(key release.Key, opts RollbackOptions) request {
 }
 
 func aimAtRevision(h *history, target *release.Release, how ApplyOptions, run RunOptions) (*goal, error) {
+	if target.Incomplete() {
+		return nil, fmt.Errorf("revision %d of release %s: %w", target.Revision, h.key, release.ErrIncomplete)
+	}
 	how.Method = cmp.Or(how.Method, h.method())
 	next := copyRecord(target)
 	next.Revision, next.RollbackRevision = h.last().Revision+1, target.Revision

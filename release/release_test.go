@@ -176,7 +176,7 @@ func TestBadRecords(t *testing.T) {
 
 func TestSizeLimit(t *testing.T) {
 	r, codec := storagetest.Sample(web, 1), release.Codec{MaxSize: 1 << 16}
-	r.Notes = strings.Repeat("a", 4<<20)
+	r.Notes = strings.Repeat("a", 1<<20)
 	payload := ok(release.Encode(r))
 	_, encodeErr := codec.Encode(r)
 	_, decodeErr := codec.Decode(payload)

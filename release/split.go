@@ -117,7 +117,7 @@ func fit(segments []*segment, limit int) []byte {
 		if size <= limit {
 			return base64.StdEncoding.AppendEncode(nil, pack(e, segments...))
 		}
-		if size/2 > limit {
+		if size/4*3 > limit { // harder compression does not gain that much
 			break
 		}
 	}

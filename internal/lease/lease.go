@@ -108,6 +108,7 @@ type hold struct {
 	key     release.Key
 	record  Record
 	renewed time.Time // when the last successful write was sent
+	tried   time.Time // when the first heartbeat since then was sent, or zero
 }
 
 // acquire returns the last other holder that it saw, if any.
@@ -161,7 +162,7 @@ func (h *hold) create(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(settle, cancel) })()
 
-	h.renewed = time.Now()
+	h.renewed, h.tried = time.Now(), time.Time{}
 	created, err := h.backend.Create(lingering, h.key, h.record)
 	if err != nil {
 		h.abandon(ctx, !errors.Is(err, ErrChanged) && !errors.Is(err, storage.ErrNoNamespace))
@@ -201,14 +202,16 @@ func (h *hold) abandon(ctx context.Context, mayBeOurs bool) {
 func (h *hold) renew(ctx context.Context) error {
 	for {
 		sent := time.Now()
+		h.tried = cmp.Or(h.tried, sent)
 		next, err := h.backend.Renew(ctx, h.key, h.record)
 		if err == nil {
-			h.record, h.renewed = next, sent
+			h.record, h.renewed, h.tried = next, sent, time.Time{}
 		}
 		if !errors.Is(err, ErrChanged) {
 			return err
 		}
-		// The change may be an earlier heartbeat whose reply was lost.
+		// The change may be a heartbeat whose reply was lost. Not knowing which,
+		// count from the first.
 		current, err := h.backend.Read(ctx, h.key)
 		if err != nil {
 			return err
@@ -216,7 +219,10 @@ func (h *hold) renew(ctx context.Context) error {
 		if current.Token != h.record.Token || current.ID != h.record.ID {
 			return ErrChanged
 		}
-		h.record = current
+		h.record, h.renewed, h.tried = current, h.tried, time.Time{}
+		if time.Since(h.renewed) <= h.timings.Heartbeat {
+			return nil
+		}
 	}
 }
 

@@ -61,7 +61,6 @@ func (l *link) Read(ctx context.Context, _ release.Key) (Record, error) {
 }
 
 func (l *link) Renew(ctx context.Context, _ release.Key, r Record) (Record, error) {
-	defer l.losesReplies.Store(false)
 	return l.do(ctx, func() bool { return l.record != nil && *l.record == r }, &r)
 }
 

@@ -98,8 +98,8 @@ func TestHelmRefusesAManifestInParts(t *testing.T) {
 	eachHelm(t, func(h helm) {
 		_, err := h.cluster.Kubectl(h.T, "", "create", "configmap", "web", "--namespace", h.key.Namespace, "--from-literal", "revision=1")
 		must(h, err)
-		r := withLargeManifest(storagetest.Sample(h.key, 1), 1100<<10)
-		r.Status, r.Values["large"] = release.Deployed, storagetest.Noise(2, 1100<<10)
+		r := withLargeManifest(storagetest.Sample(h.key, 1), 1400<<10)
+		r.Status, r.Values["large"] = release.Deployed, storagetest.Noise(2, 1400<<10)
 		must(h, h.direct.Create(h.Context(), r))
 
 		h.says("deployed", "list")

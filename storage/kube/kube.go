@@ -52,6 +52,11 @@ type Store struct {
 	// are spread over the mutexes by hash.
 	partsMu [64]sync.Mutex
 	seed    maphash.Seed
+
+	// lockedAt maps a release to the resourceVersion at which this store locked
+	// it, until it writes a part. No part is newer than that, so the server can
+	// list them from its cache, not from every object in the namespace.
+	lockedAt sync.Map
 }
 
 var _ storage.Store = (*Store)(nil)
@@ -68,7 +73,7 @@ func New(cfg *rest.Config, opts Options) (*Store, error) {
 		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		seed:    maphash.MakeSeed(),
 	}
-	if s.locker, err = lease.New(locks{s.objects}, opts.Lock); err != nil {
+	if s.locker, err = lease.New(locks{s}, opts.Lock); err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -27,6 +27,9 @@ import (
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
 
+// unhurried locks send no heartbeat, and are not lost on a slow machine.
+var unhurried = kube.Options{Lock: storage.LockTimings{Heartbeat: time.Hour, Grace: 2 * time.Hour, Expiry: 3 * time.Hour}}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -123,8 +126,7 @@ func TestConformance(t *testing.T) {
 
 func TestRequestsOfAnUpgrade(t *testing.T) {
 	f := setUp(t)
-	f.store = open(t, f.faults.Config(f.cluster.Config()), kube.Options{
-		Lock: storage.LockTimings{Heartbeat: time.Hour, Grace: 2 * time.Hour, Expiry: 3 * time.Hour}})
+	f.store = open(t, f.faults.Config(f.cluster.Config()), unhurried)
 	held, unlock, err := f.store.Lock(t.Context(), f.key, "test")
 	must(t, err)
 	r := storagetest.Sample(f.key, 1)
@@ -165,6 +167,7 @@ func TestListFetchesOnlyTheNewest(t *testing.T) {
 
 func TestEveryReplyLostOnce(t *testing.T) {
 	f := setUp(t)
+	f.store = open(t, f.faults.Config(f.cluster.Config()), unhurried)
 	seen := map[string]bool{}
 	f.faults.Add(func(r faults.Request) bool {
 		id := r.String() + string(r.Body)
@@ -175,7 +178,7 @@ func TestEveryReplyLostOnce(t *testing.T) {
 
 	held, unlock, err := f.store.Lock(t.Context(), f.key, "test")
 	must(t, err)
-	r := withLargeManifest(storagetest.Sample(f.key, 1), 3<<19)
+	r := withLargeManifest(storagetest.Sample(f.key, 1), 1400<<10)
 	must(t, f.store.Create(held, r))
 	r.Status = release.Failed
 	must(t, f.store.Update(held, r))

@@ -14,7 +14,7 @@ import (
 
 // locks keeps each lease in the annotations of an object with no data. Its
 // requests skip the queue, or a busy client would starve its own heartbeat.
-type locks struct{ objects kubeobject.Client }
+type locks struct{ *Store }
 
 const (
 	tokenAnnotation  = "fairlead-token"
@@ -46,6 +46,9 @@ func lockRecord(m kubeobject.Metadata, err error, changed bool) (lease.Record, e
 func (l locks) Create(ctx context.Context, key release.Key, r lease.Record) (lease.Record, error) {
 	r.ID, r.Version = "", ""
 	m, _, err := l.objects.Create(ctx, lockObject(key, r))
+	if err == nil {
+		l.lockedAt.Store(key, m.ResourceVersion)
+	}
 	return lockRecord(m, err, apierrors.IsAlreadyExists(err))
 }
 
@@ -60,5 +63,6 @@ func (l locks) Renew(ctx context.Context, key release.Key, r lease.Record) (leas
 }
 
 func (l locks) Delete(ctx context.Context, key release.Key, r lease.Record) error {
+	l.lockedAt.Delete(key)
 	return l.objects.Delete(ctx, lockObject(key, r).Metadata, true)
 }

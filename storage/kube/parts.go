@@ -34,7 +34,11 @@ func (s *Store) partsMutex(key release.Key) *sync.Mutex {
 }
 
 func (s *Store) listParts(ctx context.Context, key release.Key) ([]kubeobject.Metadata, error) {
-	parts, _, err := s.objects.List(ctx, key.Namespace, "owner=fairlead,"+roleLabel+"=part,name="+key.Name, kubeobject.ReadOptions{})
+	var opts kubeobject.ReadOptions
+	if version, ok := s.lockedAt.Load(key); ok {
+		opts.NotOlderThan = version.(string)
+	}
+	parts, _, err := s.objects.List(ctx, key.Namespace, "owner=fairlead,"+roleLabel+"=part,name="+key.Name, opts)
 	return parts, err
 }
 
@@ -67,6 +71,7 @@ func (s *Store) afterParts(ctx context.Context, key release.Key, parts []release
 	mu.Lock()
 	defer mu.Unlock()
 
+	s.lockedAt.Delete(key)
 	existing, err := s.listParts(ctx, key)
 	if err != nil {
 		return err

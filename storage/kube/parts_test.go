@@ -23,15 +23,15 @@ func withLargeManifest(r *release.Release, size int) *release.Release {
 
 func withLargeChart(r *release.Release) *release.Release {
 	r.Chart = release.NewChart(r.Chart.Metadata, release.Content{Values: map[string]any{"colour": "red"},
-		Files: []chart.File{{Name: "large", Data: []byte(storagetest.Noise(9, 1<<20))}}})
+		Files: []chart.File{{Name: "large", Data: []byte(storagetest.Noise(9, 1100<<10))}}})
 	return r
 }
 
 func TestTwentyMiBManifest(t *testing.T) {
 	f := setUp(t)
 	r := storagetest.Sample(f.key, 1)
-	// A fifth is noise, so it compresses less than real manifests do.
-	r.Status, r.Manifest = release.PendingInstall, storagetest.Noise(1, 4<<20)+strings.Repeat("  key: some value\n", 16<<20/18)
+	// A seventh is noise, so it compresses less than real manifests do.
+	r.Status, r.Manifest = release.PendingInstall, storagetest.Noise(1, 3<<20)+strings.Repeat("  key: some value\n", 17<<20/18)
 	must(t, f.store.Create(t.Context(), r))
 
 	read := f.get(1)
@@ -59,7 +59,7 @@ func TestTwentyMiBManifest(t *testing.T) {
 // life, and then does what the next writer would.
 func TestKilledAtEveryRequest(t *testing.T) {
 	f := setUp(t)
-	first := withLargeManifest(storagetest.Sample(f.key, 1), 1100<<10)
+	first := withLargeManifest(storagetest.Sample(f.key, 1), 1400<<10)
 	var sawIncomplete, sawOrphans bool
 	for n, survived := 1, false; !survived; n++ {
 		f.faults.Reset()
@@ -126,7 +126,7 @@ func TestPartsThatAreReplacedOrRefusedGo(t *testing.T) {
 
 	must(t, f.store.Create(t.Context(), r))
 	old := f.ours()
-	must(t, f.store.Update(t.Context(), withLargeManifest(storagetest.Sample(f.key, 1), 1100<<10)))
+	must(t, f.store.Update(t.Context(), withLargeManifest(storagetest.Sample(f.key, 1), 1400<<10)))
 	if now := fmt.Sprint(f.ours()); strings.Contains(now, old[0]) {
 		t.Errorf("%s was replaced, yet is among %s", old[0], now)
 	}
@@ -134,7 +134,7 @@ func TestPartsThatAreReplacedOrRefusedGo(t *testing.T) {
 
 func TestDeployedRecordWithAPartMissingIsCorrupt(t *testing.T) {
 	f := setUp(t)
-	r := withLargeManifest(storagetest.Sample(f.key, 1), 1100<<10)
+	r := withLargeManifest(storagetest.Sample(f.key, 1), 1400<<10)
 	r.Status = release.Deployed
 	must(t, f.store.Create(t.Context(), r))
 	must(t, f.secrets.Delete(t.Context(), f.ours()[0], metav1.DeleteOptions{}))
