@@ -1,6 +1,7 @@
 package render
 
 import (
+	"encoding/json"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -56,15 +57,26 @@ dependencies:
 `,
 }
 
-func TestOutputIsHelms(t *testing.T) {
+func helmOnTour(t *testing.T, command string, flags ...string) []byte {
 	if testing.Short() {
 		t.Skip("runs Helm")
 	}
-	helm, home := testtools.Path(t, "helm4"), t.TempDir()
+	home := t.TempDir()
 	dir := filepath.Join(home, "app")
 	if err := tour.chart().WriteDir(dir); err != nil {
 		t.Fatal(err)
 	}
+	cmd := exec.CommandContext(t.Context(), testtools.Path(t, "helm4"), append([]string{command, "web", dir, "-n", "shop"}, flags...)...)
+	var stderr strings.Builder
+	cmd.Env, cmd.Stderr = []string{"HOME=" + home}, &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%v: %s", err, &stderr)
+	}
+	return out
+}
+
+func TestOutputIsHelms(t *testing.T) {
 	r := tour.ok(t, Input{Name: "web", Namespace: "shop", Capabilities: Capabilities{KubeVersion: "v1.30.2-gke.1"}})
 	for flags, opts := range map[string]WriteOptions{
 		"":                            {},
@@ -72,14 +84,8 @@ func TestOutputIsHelms(t *testing.T) {
 		"--no-hooks":                  {NoHooks: true},
 		"-s templates/tests/hooks.yaml -s templates/[ck]*": {ShowOnly: []string{"templates/tests/hooks.yaml", "templates/[ck]*"}},
 	} {
-		args := append([]string{"template", "web", dir, "-n", "shop", "--kube-version", "v1.30.2-gke.1"}, strings.Fields(flags)...)
-		cmd := exec.CommandContext(t.Context(), helm, args...)
-		var stderr, got strings.Builder
-		cmd.Env, cmd.Stderr = []string{"HOME=" + home}, &stderr
-		want, err := cmd.Output()
-		if err != nil {
-			t.Fatalf("%v: %s", err, &stderr)
-		}
+		want := helmOnTour(t, "template", strings.Fields(flags+" --kube-version v1.30.2-gke.1")...)
+		var got strings.Builder
 		if err := r.Write(&got, opts); err != nil {
 			t.Fatal(err)
 		}
@@ -89,6 +95,26 @@ func TestOutputIsHelms(t *testing.T) {
 				t.Errorf("with %q, line %d is\n%q, and Helm has\n%q", flags, i+1, ours[i], helms[i])
 				break
 			}
+		}
+	}
+}
+
+func TestManifestIsTheOneHelmStores(t *testing.T) {
+	var stored struct {
+		Manifest string
+		Info     struct{ Notes string }
+		Hooks    []struct{ Path, Manifest string }
+	}
+	if err := json.Unmarshal(helmOnTour(t, "install", "--dry-run=client", "-o", "json"), &stored); err != nil {
+		t.Fatal(err)
+	}
+	r := tour.ok(t, Input{Name: "web", Namespace: "shop"})
+	if r.Manifest != stored.Manifest || r.Notes != stored.Info.Notes || len(r.Hooks) != len(stored.Hooks) {
+		t.Fatalf("got %q\nwant %q", r.Manifest, stored.Manifest)
+	}
+	for i, h := range stored.Hooks {
+		if r.Hooks[i].Source != h.Path || r.Hooks[i].Text != h.Manifest {
+			t.Errorf("got the hook %q, want %q", r.Hooks[i].Text, h.Manifest)
 		}
 	}
 }

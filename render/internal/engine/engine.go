@@ -3,7 +3,8 @@
 // It walks the trees of text/template/parse itself instead of handing them to
 // text/template. That makes a render faster, lets it be cancelled and bounded,
 // and lets a second, traced run tell where every byte of output came from.
-// Tests hold its results equal to those of text/template with Sprig.
+// A scanner of its own builds those trees for templates of the usual forms.
+// Tests hold the trees and the results equal to those of text/template with Sprig.
 package engine
 
 import (

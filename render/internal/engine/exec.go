@@ -320,11 +320,11 @@ func (r *Run) tpl(text string, data any) string {
 // localDefinitions returns what a text given to tpl defines for that one call.
 func (r *Run) localDefinitions(p *Parsed, source *shadow) map[string]*Template {
 	defined := map[string]*Template{}
-	for name, tree := range p.defines {
+	for name, root := range p.defines {
 		known := r.set.templates[name] != nil ||
 			slices.ContainsFunc(r.local, func(outer map[string]*Template) bool { return outer[name] != nil })
-		if !known || !parse.IsEmptyTree(tree.Root) {
-			defined[name] = &Template{name: name, parsed: p, root: tree.Root, source: source}
+		if !known || !parse.IsEmptyTree(root) {
+			defined[name] = &Template{name: name, parsed: p, root: root, source: source}
 		}
 	}
 	return defined

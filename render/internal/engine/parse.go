@@ -23,7 +23,7 @@ const topName = "\x00"
 type Parsed struct {
 	text    string
 	top     *parse.ListNode
-	defines map[string]*parse.Tree
+	defines map[string]*parse.ListNode
 }
 
 // Template is a file's top level, or one of its definitions.
@@ -46,12 +46,23 @@ func (e *Engine) Parse(file, text string) (*Parsed, error) {
 	if limit != nil {
 		return nil, &Error{Message: limit.Error(), Cause: limit, Frames: []Frame{{File: file, Text: text, Line: 1}}}
 	}
+	if p := scan(text, e.names); p != nil {
+		return p, nil
+	}
+	return e.parseInFull(file, text)
+}
+
+func (e *Engine) parseInFull(file, text string) (*Parsed, error) {
 	trees, err := parse.Parse(topName, text, "", "", e.names)
 	if err != nil {
 		return nil, syntaxError(file, text, err)
 	}
-	p := &Parsed{text: text, top: trees[topName].Root, defines: trees}
-	delete(trees, topName)
+	p := &Parsed{text: text, top: trees[topName].Root, defines: map[string]*parse.ListNode{}}
+	for name, tree := range trees {
+		if name != topName {
+			p.defines[name] = tree.Root
+		}
+	}
 	return p, nil
 }
 
@@ -105,14 +116,14 @@ func (s *Set) Add(file string, p *Parsed) {
 		s.templates = map[string]*Template{}
 	}
 	s.templates[file] = &Template{name: file, file: file, parsed: p, root: p.top}
-	for name, tree := range p.defines {
+	for name, root := range p.defines {
 		if old := s.templates[name]; old != nil {
-			if parse.IsEmptyTree(tree.Root) {
+			if parse.IsEmptyTree(root) {
 				continue
 			}
 			s.replaced = append(s.replaced, old)
 		}
-		s.templates[name] = &Template{name: name, file: file, parsed: p, root: tree.Root}
+		s.templates[name] = &Template{name: name, file: file, parsed: p, root: root}
 	}
 }
 
@@ -126,12 +137,57 @@ func (s *Set) Overrides() []Override {
 	var overrides []Override
 	for _, old := range s.replaced {
 		now := s.templates[old.name]
-		if now.root != old.root && !parse.IsEmptyTree(old.root) && now.root.String() != old.root.String() {
+		if now.root != old.root && !parse.IsEmptyTree(old.root) && canonical(now.root) != canonical(old.root) {
 			overrides = append(overrides, Override{old.name, now.file, old.file})
 		}
 	}
 	slices.SortStableFunc(overrides, func(a, b Override) int { return strings.Compare(a.Name, b.Name) })
 	return overrides
+}
+
+// canonical spells a node without comments or optional white space.
+func canonical(node parse.Node) string {
+	var b strings.Builder
+	spell(&b, node)
+	return b.String()
+}
+
+func spell(b *strings.Builder, node parse.Node) {
+	branch := func(keyword string, n *parse.BranchNode) {
+		b.WriteString("{{" + keyword + " " + n.Pipe.String() + "}}")
+		if spell(b, n.List); n.ElseList != nil {
+			b.WriteString("{{else}}")
+			spell(b, n.ElseList)
+		}
+		b.WriteString("{{end}}")
+	}
+	switch n := node.(type) {
+	case *parse.ListNode:
+		for _, child := range n.Nodes {
+			spell(b, child)
+		}
+	case *parse.TextNode:
+		b.Write(n.Text)
+	case *parse.ActionNode:
+		b.WriteString("{{" + n.Pipe.String() + "}}")
+	case *parse.IfNode:
+		branch("if", &n.BranchNode)
+	case *parse.WithNode:
+		branch("with", &n.BranchNode)
+	case *parse.RangeNode:
+		branch("range", &n.BranchNode)
+	case *parse.BreakNode:
+		b.WriteString("{{break}}")
+	case *parse.ContinueNode:
+		b.WriteString("{{continue}}")
+	case *parse.TemplateNode:
+		if b.WriteString("{{template " + strconv.Quote(n.Name)); n.Pipe != nil {
+			b.WriteString(" " + n.Pipe.String())
+		}
+		b.WriteString("}}")
+	default:
+		b.WriteString(n.String())
+	}
 }
 
 // Frame is a position in a template.

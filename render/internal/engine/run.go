@@ -170,6 +170,8 @@ func (r *Run) newError(p any) *Error {
 	}
 	switch r.node.(type) {
 	case *parse.ListNode, *parse.TextNode:
+	case *parse.TemplateNode:
+		e.Expression = strings.Trim(canonical(r.node), "{}")
 	default:
 		e.Expression = r.node.String()
 	}
