@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
 // tracedFields bounds the refused fields of one run that are traced to their
@@ -16,10 +15,11 @@ const tracedFields = 10
 // preflight finds all that would stop the work, before any of it is done.
 func (w *work) preflight(ctx context.Context) error {
 	if !w.idle() && !w.apply.NoPreflight {
-		var missing error
-		err := parallel.All(ctx,
-			func() error { return w.tryHooks(ctx) },
-			func() (err error) { missing, err = w.checkPermissions(ctx); return err })
+		// The rights that are needed depend on which hooks tryHooks finds in the cluster.
+		if err := w.tryHooks(ctx); err != nil {
+			return err
+		}
+		missing, err := w.checkPermissions(ctx)
 		if err != nil {
 			return err
 		}
