@@ -27,6 +27,10 @@ type ChartOptions struct {
 	SubchartNotes bool
 	// EnableDNS lets getHostByName query DNS. Otherwise it returns nothing.
 	EnableDNS bool
+	// Lenient lets templates go on past fail and required, which then give an
+	// empty string; see [Result.Rejections]. Such a result is for checking a
+	// chart, not for deploying it.
+	Lenient bool
 }
 
 // Chart returns a source that renders c. Templates are parsed when first
@@ -35,7 +39,7 @@ func Chart(c *chart.Chart, opts ChartOptions) Source {
 	opts.Funcs = maps.Clone(opts.Funcs)
 	s := &chartSource{chart: c, opts: opts}
 	s.templates = sync.OnceValues(func() (*templateCache, error) {
-		e, err := engine.New(engine.Options{Funcs: opts.Funcs, Limits: engine.Limits(opts.Limits), EnableDNS: opts.EnableDNS})
+		e, err := engine.New(engine.Options{Funcs: opts.Funcs, Limits: engine.Limits(opts.Limits), EnableDNS: opts.EnableDNS, Lenient: opts.Lenient})
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrInvalidInput, err)
 		}
@@ -52,7 +56,7 @@ type chartSource struct {
 }
 
 func (s *chartSource) Digest() string {
-	if s.chart == nil || len(s.opts.Funcs) > 0 || s.opts.EnableDNS {
+	if s.chart == nil || len(s.opts.Funcs) > 0 || s.opts.EnableDNS || s.opts.Lenient {
 		return ""
 	}
 	// The version stands for the rules of rendering.

@@ -27,9 +27,10 @@ type rendering struct {
 	resolved     *chart.Resolved
 	capabilities engine.Capabilities
 
-	outputs map[string]string // by template name
-	tape    engine.Tape
-	asked   []string
+	outputs  map[string]string // by template name
+	tape     engine.Tape
+	asked    []string
+	rejected bool // a lenient run went on past fail or required
 
 	parsedBytes atomic.Int64
 
@@ -52,7 +53,7 @@ func (r *rendering) execute(ctx context.Context) error {
 			return r.templateError(ctx, f, err)
 		}
 	}
-	r.asked = run.APIsAsked()
+	r.asked, r.rejected = run.APIsAsked(), len(run.Rejections()) > 0
 	return nil
 }
 

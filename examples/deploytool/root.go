@@ -81,7 +81,7 @@ func (t *tool) rootCommand() *cobra.Command {
 	root.AddCommand(t.templateCommand(), t.explainCommand())
 
 	// Charts and repositories.
-	root.AddCommand(t.createCommand(), t.packageCommand(), t.verifyCommand(), t.showCommand())
+	root.AddCommand(t.createCommand(), t.lintCommand(), t.packageCommand(), t.verifyCommand(), t.showCommand())
 	root.AddCommand(t.pullCommand(), t.pushCommand(), t.registryCommand())
 	root.AddCommand(t.dependencyCommand(), t.repoCommand(), t.searchCommand())
 

@@ -155,6 +155,8 @@ func direct(impl any) func(*Run, []any) any {
 		return func(r *Run, a []any) any { return f(r, a[0].(int), a[1].(string)) }
 	case func(*Run, string, any) string:
 		return func(r *Run, a []any) any { return f(r, a[0].(string), a[1]) }
+	case func(*Run, string, any) any:
+		return func(r *Run, a []any) any { return f(r, a[0].(string), a[1]) }
 	case func(*Run, string, string) bool:
 		return func(r *Run, a []any) any { return f(r, a[0].(string), a[1].(string)) }
 	case func(*Run, any, any) bool:

@@ -17,10 +17,11 @@ import (
 // Engine holds the functions that templates may call, and what can be reused
 // from one run to the next. It is safe for concurrent use.
 type Engine struct {
-	funcs  map[string]*function
-	names  map[string]any // the keys of funcs, in the form that the parser takes
-	limits Limits
-	dns    bool
+	funcs   map[string]*function
+	names   map[string]any // the keys of funcs, in the form that the parser takes
+	limits  Limits
+	dns     bool
+	lenient bool
 
 	snippets cache[string, *Parsed] // arguments of tpl
 	patterns cache[string, *regexp.Regexp]
@@ -33,12 +34,14 @@ type Options struct {
 	Funcs     map[string]any
 	Limits    Limits
 	EnableDNS bool
+	// Lenient makes fail and required give "" instead of ending the run.
+	Lenient bool
 }
 
 // New returns an Engine, or an error if one of opts.Funcs cannot be called
 // from a template.
 func New(opts Options) (*Engine, error) {
-	e := &Engine{limits: opts.Limits.withDefaults(), dns: opts.EnableDNS}
+	e := &Engine{limits: opts.Limits.withDefaults(), dns: opts.EnableDNS, lenient: opts.Lenient}
 	e.funcs, e.names = standardFuncs()
 	if len(opts.Funcs) > 0 {
 		e.funcs, e.names = maps.Clone(e.funcs), maps.Clone(e.names)

@@ -81,10 +81,10 @@ func addBuiltins(m map[string]any) {
 
 func addHelm(m map[string]any) {
 	m["include"], m["tpl"] = (*Run).include, (*Run).tpl
-	m["fail"] = func(message string) string { panic(&Error{Message: message, Raised: true}) }
-	m["required"] = func(message string, v any) any {
+	m["fail"] = (*Run).reject
+	m["required"] = func(r *Run, message string, v any) any {
 		if s, isString := v.(string); v == nil || isString && s == "" {
-			panic(&Error{Message: message, Raised: true})
+			return r.reject(message)
 		}
 		return v
 	}

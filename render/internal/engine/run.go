@@ -39,9 +39,10 @@ type Run struct {
 	first  int       // index in args of its first argument
 
 	budget
-	tape  Tape
-	asked map[string]bool
-	trace *tracer // nil in a plain run
+	tape       Tape
+	asked      map[string]bool
+	rejections []*Error
+	trace      *tracer // nil in a plain run
 }
 
 type callSite struct {

@@ -1,0 +1,12 @@
+package main
+
+import (
+	"os"
+	"testing"
+)
+
+func TestKindsAreCurrent(t *testing.T) {
+	if stored, err := os.ReadFile("../../kinds.txt"); err != nil || string(stored) != table() {
+		t.Errorf("kinds.txt is stale or unreadable (%v): run go generate ./render/lint", err)
+	}
+}

@@ -1,0 +1,45 @@
+package lint
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/fairlead-sdk/fairlead/internal/spelling"
+)
+
+// slip returns the candidate that word is a slip of the pen for, or "".
+func slip(word string, candidates []string) string {
+	near := spelling.Nearest(word, candidates, 1)
+	if len(near) == 0 || len(near[0]) > len(word)+2 {
+		return ""
+	}
+	return near[0]
+}
+
+// nearest is slip that also accepts a longer name, or one with the same stem,
+// as replicaCount is for replicas.
+func nearest(word string, candidates []string) string {
+	if near := spelling.Nearest(word, candidates, 1); len(near) > 0 {
+		return near[0]
+	}
+	best, longest := "", max(4, len(word)*2/3-1)
+	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
+		n := 0
+		for n < min(len(word), len(candidate)) && word[n] == candidate[n] {
+			n++
+		}
+		if n > longest {
+			best, longest = candidate, n
+		}
+	}
+	return best
+}
+
+// valuePath writes a path as --set takes it.
+func valuePath(path []string) string {
+	escaped := make([]string, len(path))
+	for i, key := range path {
+		escaped[i] = strings.ReplaceAll(key, ".", `\.`)
+	}
+	return strings.ReplaceAll(strings.Join(escaped, "."), ".[", "[")
+}
