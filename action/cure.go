@@ -25,8 +25,8 @@ func (w *work) cure(s *step, refusal error) *remedy {
 		return nil
 	}
 	var by []*step
-	for _, other := range slices.Concat(w.writing(), w.deletions) {
-		if other != s && w.cures(other, s, reason, text) {
+	for _, other := range w.mayCure(reason) {
+		if other != s && other.writes() && w.cures(other, s, reason, text) {
 			by = append(by, other)
 		}
 	}
@@ -40,6 +40,22 @@ func (w *work) cure(s *step, refusal error) *remedy {
 		return &remedy{reason: "the hooks before it may change the answer"}
 	}
 	return nil
+}
+
+// mayCure returns the steps worth asking about a refusal. The two refusals that
+// a whole release can meet at once have few, which keeps the search linear.
+func (w *work) mayCure(reason apply.Reason) []*step {
+	if reason == apply.ReasonNamespaceMissing || reason == apply.ReasonUnknownKind {
+		return w.foundations()
+	}
+	return slices.Concat(w.writing(), w.deletions)
+}
+
+// findFoundations returns the steps that make room for others: namespaces and APIs.
+func (w *work) findFoundations() []*step {
+	return slices.DeleteFunc(slices.Concat(w.sharedSteps(), w.steps), func(s *step) bool {
+		return s.ref.GroupKind() != namespaceKind && s.ref.GroupKind() != crdKind && s.ref.Kind != "APIService"
+	})
 }
 
 // hooksMayCure covers hooks that recreate a StatefulSet, grant rights, or
@@ -59,7 +75,7 @@ func (w *work) cures(other, s *step, reason apply.Reason, text string) bool {
 	kind, action := other.ref.Kind, other.change.Action
 	isHome := other.ref.GroupKind() == namespaceKind && other.ref.Name == s.ref.Namespace && action != apply.Delete
 	sibling := other.ref.GroupKind() == s.ref.GroupKind() && action != apply.Create
-	defines := action != apply.Delete && definedKind(other.desired) == s.ref.GroupKind()
+	defines := action != apply.Delete && kind == crdKind.Kind && definedKind(other.desired) == s.ref.GroupKind()
 	mutates := action != apply.Delete && strings.HasPrefix(kind, "MutatingAdmissionPolicy")
 	switch reason {
 	case apply.ReasonNamespaceMissing:

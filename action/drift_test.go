@@ -48,3 +48,16 @@ func TestDriftAndRepair(t *testing.T) {
 		})
 	}
 }
+
+func TestAJobThatItsTTLRemovedIsNotRunAgain(t *testing.T) {
+	r := newRig(t)
+	source := r.source(job("once", "1", "") + "\n  ttlSecondsAfterFinished: 0")
+	r.deploy(source, plain)
+	r.kubectl("", "delete", "job/once") // as the TTL would
+	r.writesNothing(func() { r.deploy(source, action.DeployOptions{Run: action.RunOptions{Wait: action.WaitJobs}}) })
+	if !must(r.client.Drift(t.Context(), r.key, action.DriftOptions{}))(t).Empty() || !must(r.client.Status(t.Context(), r.key))(t).Ready() {
+		t.Error("it counts as drift, or as not ready")
+	}
+	r.deploy(source, action.DeployOptions{ForceRevision: true})
+	r.equal(r.field("Job/once", "kind"), "Job")
+}

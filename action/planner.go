@@ -38,11 +38,12 @@ type work struct {
 	warnings []string
 	problems []error
 
-	kinds      map[schema.GroupVersionKind]kind
-	hookNames  map[[2]string]bool // kind and name
-	hooksAhead bool               // pre-hooks have yet to run
-	callback   sync.Mutex         // held around the caller's OnConflict
-	traced     atomic.Int32       // refused fields traced so far
+	kinds       map[schema.GroupVersionKind]kind
+	hookNames   map[[2]string]bool // kind and name
+	foundations func() []*step
+	hooksAhead  bool         // pre-hooks have yet to run
+	callback    sync.Mutex   // held around the caller's OnConflict
+	traced      atomic.Int32 // refused fields traced so far
 }
 
 // step is one object's part in the work.
@@ -68,8 +69,17 @@ type step struct {
 
 func (s *step) writes() bool { return s.change != nil && s.change.Action != apply.Unchanged }
 
+// expires reports whether the cluster deletes the object once it has run. Its
+// absence is no drift: creating it at every pass would run it for ever.
+func (s *step) expires() bool {
+	ttl, _, _ := unstructured.NestedFieldNoCopy(s.desired.Object, "spec", "ttlSecondsAfterFinished")
+	return s.ref.Group == "batch" && s.ref.Kind == "Job" && ttl != nil
+}
+
 func (c *Client) newWork(h *history, g *goal) *work {
-	return &work{Client: c, goal: g, history: h, warnings: slices.Concat(h.warnings, g.warnings), kinds: map[schema.GroupVersionKind]kind{}}
+	w := &work{Client: c, goal: g, history: h, warnings: slices.Concat(h.warnings, g.warnings), kinds: map[schema.GroupVersionKind]kind{}}
+	w.foundations = sync.OnceValue(w.findFoundations)
+	return w
 }
 
 // plan turns a goal and a history into work. Problems that the user can fix
@@ -103,13 +113,17 @@ func (w *work) compare(ctx context.Context) error {
 	return w.planSteps(ctx, slices.Concat(w.crdSteps, w.steps))
 }
 
+// sharedSteps returns the steps for what the release needs and does not own.
+func (w *work) sharedSteps() []*step {
+	if w.namespace != nil && w.namespace.unowned {
+		return append([]*step{w.namespace}, w.crdSteps...)
+	}
+	return w.crdSteps
+}
+
 // writing returns the steps that create or change an object, in order.
 func (w *work) writing() []*step {
-	all := slices.Concat(w.crdSteps, w.steps)
-	if w.namespace != nil && w.namespace.unowned {
-		all = slices.Insert(all, 0, w.namespace)
-	}
-	return slices.DeleteFunc(all, func(s *step) bool { return !s.writes() })
+	return slices.DeleteFunc(slices.Concat(w.sharedSteps(), w.steps), func(s *step) bool { return !s.writes() })
 }
 
 // idle reports whether there is nothing to write, not even to the history.
@@ -198,6 +212,10 @@ func (w *work) planStep(ctx context.Context, s *step, local bool) error {
 	s.refusal, s.deferred = nil, ""
 	if s.unserved != nil {
 		s.change, s.refusal = &apply.Change{Object: s.ref, Action: apply.Create, Result: s.desired}, s.unserved
+		return nil
+	}
+	if s.live == nil && !w.newRevision && s.expires() {
+		s.change = &apply.Change{Object: s.ref, Action: apply.Unchanged}
 		return nil
 	}
 	foreign := w.claim(s)

@@ -38,12 +38,8 @@ func (w *work) preflight(ctx context.Context) error {
 
 // judge sorts the steps' refusals into the deferred and the problems.
 func (w *work) judge(ctx context.Context) {
-	steps := slices.Concat(w.crdSteps, w.steps)
-	if w.namespace != nil && w.namespace.unowned {
-		steps = append(steps, w.namespace)
-	}
 	var conflicts []apply.Conflict
-	for _, s := range steps {
+	for _, s := range slices.Concat(w.sharedSteps(), w.steps) {
 		var conflict *apply.ConflictError
 		var foreign *OwnershipError
 		switch {

@@ -24,8 +24,8 @@ type plainFiles struct {
 // objects loads them all. With no release, a hook is an object like any other.
 func (p plainFiles) objects(ctx context.Context, t *tool, namespace string) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured
-	for _, path := range slices.Concat(p.files, p.kustomizations) {
-		source, _, err := new(sourceFlags).load(ctx, t, path)
+	for i, path := range slices.Concat(p.files, p.kustomizations) {
+		source, err := t.loadPlain(ctx, path, i >= len(p.files))
 		if err != nil {
 			return nil, err
 		}

@@ -256,13 +256,18 @@ func TestTemplateAsksTheClusterOnlyWhenTold(t *testing.T) {
 func TestApplyWithNoRelease(t *testing.T) {
 	s := newClusterShell(t)
 	testkubelet.Run(t, s.cluster.Config(), testkubelet.Options{Namespace: s.namespace})
-	s.expect(2, words("diff", "-f", s.chart), "4 to create", "token: (hidden)")
-	s.expect(0, words("apply", "-f", s.chart, "--dry-run"), "look created (dry run)")
-	s.expect(0, words("apply", "-f", s.chart, "--wait"), "look created\n", "web is ready")
-	s.expect(0, words("diff", "-f", s.chart), "No changes.")
+	file := filepath.Join(t.TempDir(), "all.yaml")
+	if err := os.WriteFile(file, []byte(s.run("template", s.chart).stdout), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.expect(1, words("apply", "-f", s.chart), "belongs to a chart")
+	s.expect(2, words("diff", "-f", file), "4 to create", "token: (hidden)")
+	s.expect(0, words("apply", "-f", file, "--dry-run"), "look created (dry run)")
+	s.expect(0, words("apply", "-f", file, "--wait"), "look created\n", "web is ready")
+	s.expect(0, words("diff", "-f", file), "No changes.")
 	s.kubectl("patch", "configmap/look", "-p", `{"data":{"colour":"pink"}}`)
-	s.expect(2, words("diff", "-f", s.chart), "- pink", "+ red")
-	s.expect(0, words("apply", "-f", s.chart, "--wait"), "look configured", "login unchanged")
+	s.expect(2, words("diff", "-f", file), "- pink", "+ red")
+	s.expect(0, words("apply", "-f", file, "--wait"), "look configured", "login unchanged")
 	s.expect(0, words("list", "-o", "json"), "[]")
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/render"
@@ -14,27 +15,30 @@ import (
 // loadOther loads a SOURCE that is plain manifests or a Kustomize directory. It
 // reports false for what must be a chart.
 func (t *tool) loadOther(ctx context.Context, ref string, f *chartFlags) (source render.Source, isOther bool, err error) {
-	if ref == "-" {
-		data, err := t.readStdin(ctx)
-		if err == nil {
-			source, err = render.ReadManifests("stdin", bytes.NewReader(data), render.ManifestOptions{})
-		}
-		return source, true, err
-	}
 	holds := func(name string) bool {
 		_, err := os.Lstat(filepath.Join(ref, name))
 		return err == nil
 	}
-	info, statErr := os.Stat(ref)
-	switch extension := strings.ToLower(filepath.Ext(ref)); {
-	case statErr != nil, f.repository != "", holds("Chart.yaml"):
+	info, _ := os.Stat(ref) // what is not there may be a remote chart
+	isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(ref)))
+	if ref != "-" && (info == nil || f.repository != "" || holds("Chart.yaml") || !info.IsDir() && !isManifest) {
 		return nil, false, nil
-	case !info.IsDir() && extension != ".yaml" && extension != ".yml" && extension != ".json":
-		return nil, false, nil
-	case holds("kustomization.yaml"), holds("kustomization.yml"), holds("Kustomization"):
-		source, err = kustomize.LoadPath(ref, kustomize.Options{})
-	default:
-		source, err = render.ManifestsPath(ref, render.ManifestOptions{})
 	}
+	source, err = t.loadPlain(ctx, ref, holds("kustomization.yaml") || holds("kustomization.yml") || holds("Kustomization"))
 	return source, true, err
+}
+
+// loadPlain loads a Kustomize directory, or manifests from a path or stdin.
+func (t *tool) loadPlain(ctx context.Context, path string, isKustomize bool) (render.Source, error) {
+	switch {
+	case isKustomize:
+		return kustomize.LoadPath(path, kustomize.Options{})
+	case path != "-":
+		return render.ManifestsPath(path, render.ManifestOptions{})
+	}
+	data, err := t.readStdin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return render.ReadManifests("stdin", bytes.NewReader(data), render.ManifestOptions{})
 }
