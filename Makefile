@@ -9,7 +9,7 @@ RACE := $(if $(filter true 1 darwin,$(CI) $(shell go env CGO_ENABLED GOOS)),-rac
 # each runs a command in every module, and fails at the end if it failed in any.
 each = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done
 
-.PHONY: test short lint
+.PHONY: test short lint bench
 
 # The second install finds everything in place, and repeats what was left out where it will be seen.
 test:
@@ -22,4 +22,9 @@ short:
 
 lint:
 	@linter=$$($(INSTALL) golangci-lint) || exit; \
-	$(call each,"$$linter" run --config "$(CURDIR)/.golangci.yml" ./... && go vet ./...); exit $$status
+	$(call each,"$$linter" run --config "$(CURDIR)/.golangci.yml" ./... && go vet -tags bench ./...); exit $$status
+
+# docs/performance.md explains ROWS, ROUNDS and PROFILES.
+bench:
+	@cd internal/peer/bench && go test -tags bench -vet=off -timeout 60m -run 'TestCompare/$(ROWS)' \
+	$(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(PROFILES),-profiles '$(abspath $(PROFILES))')
