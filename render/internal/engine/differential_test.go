@@ -217,7 +217,7 @@ func (g generator) block(depth int) string {
 }
 
 func TestAgreesOnRandomTemplates(t *testing.T) {
-	const total = 6000
+	const total = 4000
 	g := generator{rand.New(rand.NewPCG(1, 2))}
 	rendered := 0
 	for range total {

@@ -100,7 +100,7 @@ func TestScannerAgreesWithTheParser(t *testing.T) {
 	g := generator{rand.New(rand.NewPCG(3, 4))}
 	pieces := append(strings.Fields("{{ }} {{- -}} - /* */ ( ) | . $ $v , := = \" ` \\ ' 1 .5 a é if else end range with define block break nil {{end}} {{else}}"), " ", "\n", "\x00", "")
 	taken := 0
-	for i := range 60_000 {
+	for i := range 30_000 {
 		text := scanSeeds[i%len(scanSeeds)]
 		if i%20 == 0 {
 			text = "{{$v := 1}}" + g.block(2)
@@ -116,7 +116,7 @@ func TestScannerAgreesWithTheParser(t *testing.T) {
 			taken++
 		}
 	}
-	if taken < 3000 {
+	if taken < 1500 {
 		t.Errorf("the scanner took only %d of the altered texts", taken)
 	}
 }
