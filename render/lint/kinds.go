@@ -2,6 +2,7 @@ package lint
 
 import (
 	_ "embed"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -80,4 +81,19 @@ func (c *catalog) successor(k builtinKind, minor int) string {
 		best = next.replacement
 	}
 	return best
+}
+
+// served returns .Capabilities.APIVersions of a cluster of 1.minor with default
+// settings, which turn off alpha versions and the beta ones added since 1.24.
+func (c *catalog) served(minor int) []string {
+	var apis []string
+	for name, k := range c.kinds {
+		apiVersion, _ := splitKind(name)
+		off := strings.Contains(apiVersion, "alpha") || isPrerelease(apiVersion) && k.introduced >= 24
+		if !off && k.introduced <= minor && (k.removed == 0 || minor < k.removed) {
+			apis = append(apis, apiVersion, name)
+		}
+	}
+	slices.Sort(apis)
+	return slices.Compact(apis)
 }

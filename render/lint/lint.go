@@ -25,6 +25,7 @@ type Options struct {
 	// Input is what the source is rendered for. Its Capabilities.KubeVersion
 	// is the target of the API checks. Without one, the default version stands
 	// in, and what only some clusters refuse is a warning instead of an error.
+	// Its APIVersions default to the built-in ones that the target serves.
 	Input render.Input
 	// Render configures the rendering of a chart. Lenient is implied.
 	Render render.ChartOptions
@@ -82,7 +83,7 @@ func Source(ctx context.Context, source render.Source, opts Options) (*Report, e
 	if err != nil {
 		return nil, err
 	}
-	if result, err := source.Render(ctx, opts.Input); err != nil {
+	if result, err := source.Render(ctx, l.opts.Input); err != nil {
 		l.addError(err, "")
 	} else {
 		l.checkResult(ctx, result)
@@ -110,6 +111,10 @@ func newLinter(opts Options) (*linter, error) {
 	}
 	if _, err := fmt.Sscanf(strings.TrimPrefix(l.kubeVersion, "v"), "1.%d", &l.minor); err != nil {
 		return nil, fmt.Errorf("%w: %q is not a Kubernetes version such as 1.34.3", render.ErrInvalidInput, l.kubeVersion)
+	}
+	if capabilities := &l.opts.Input.Capabilities; len(capabilities.APIVersions) == 0 {
+		// A chart that picks its API versions by asking must get true answers.
+		capabilities.APIVersions = builtins().served(l.minor)
 	}
 	return l, nil
 }

@@ -125,8 +125,12 @@ func TestFindings(t *testing.T) {
 		"API twice moved": {files{page: head("flowcontrol.apiserver.k8s.io/v1beta1", "FlowSchema", "j")}, target("1.33"), "error removed-api templates/t.yaml:1 flowcontrol.apiserver.k8s.io/v1"},
 		"API too new":     {files{page: head("batch/v1", "CronJob", "j")}, target("1.20"), "warning unknown-kind templates/t.yaml:1"},
 		"crds":            {files{"crds/a.yaml": configMap + "---\n" + head("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", "a.b")}, target("1.22"), "warning layout crds/a.yaml:2\nerror removed-api crds/a.yaml:6 apiextensions.k8s.io/v1"},
-		"subchart off":    {files: brokenDB},
-		"with subcharts":  {brokenDB, withSubcharts, "error metadata charts/db/Chart.yaml:5\nerror name charts/db/templates/t.yaml:4"},
+		"API by asking":   {files{page: head("apiregistration.k8s.io/{{ .Capabilities.APIVersions.Has `apiregistration.k8s.io/v1` | ternary `v1` `v1beta1` }}", "APIService", "v1.a")}, target("1.34"), ""},
+		"API not offered": {files{page: "{{ if .Capabilities.APIVersions.Has `batch/v1beta1` }}{{ fail `old` }}{{ end }}"}, target("1.25"), ""},
+		"subchart needs parent": {files{"Chart.yaml": needsDB, "values.yaml": "db: {enabled: false}", "charts/db/Chart.yaml": db, "charts/db/values.yaml": "",
+			"templates/_h.tpl": "{{ define `h` }}{{ end }}", "charts/db/" + page: "{{ include `h` . }}"}, withSubcharts, "warning template charts/db/templates/t.yaml:1"},
+		"subchart off":   {files: brokenDB},
+		"with subcharts": {brokenDB, withSubcharts, "error metadata charts/db/Chart.yaml:5\nerror name charts/db/templates/t.yaml:4"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := must(Chart(t.Context(), build(c.files), c.opts))

@@ -240,6 +240,10 @@ func (l *linter) checkDisabled(ctx context.Context, c *chart.Chart, section, glo
 		}
 	}
 	for _, f := range own.findings {
+		if f.Rule == RuleTemplate && f.Severity == Error {
+			// It may count on named templates or values of its parent.
+			f.Severity, f.Message = Warning, "rendered without its parent: "+f.Message
+		}
 		rename(&f.File)
 		for i := range f.Origins {
 			rename(&f.Origins[i].File)
