@@ -202,15 +202,16 @@ func (x *execution) awaitCRDs(ctx context.Context, steps []*step) error {
 	return x.cluster.Wait(ctx, crds, x.waitOptions(ctx))
 }
 
-// deleteAll deletes ordered steps stage by stage. Custom resources are awaited,
-// since what follows may be the controller that finalizes them.
+// deleteAll deletes ordered steps stage by stage. Custom resources are awaited
+// if a workload follows, since that may be the controller that finalizes them.
 func (x *execution) deleteAll(ctx context.Context, steps []*step) error {
 	opts := apply.DeleteOptions{Propagation: map[Cascade]metav1.DeletionPropagation{
 		CascadeForeground: metav1.DeletePropagationForeground, CascadeOrphan: metav1.DeletePropagationOrphan}[x.cascade]}
 	steps = slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.stored != nil })
 	var finalizing []*unstructured.Unstructured
+	controller := slices.ContainsFunc(steps, func(s *step) bool { return isWorkload(s.ref) })
 	for _, stage := range stages(steps) {
-		if deletionRank(stage[0].ref) != rankCustom && len(finalizing) > 0 {
+		if deletionRank(stage[0].ref) != rankCustom && len(finalizing) > 0 && controller {
 			if err := x.cluster.WaitDeleted(ctx, finalizing, x.waitOptions(ctx)); err != nil {
 				return err
 			}
@@ -243,7 +244,8 @@ func (x *execution) refreshDeletions(ctx context.Context) error {
 	if err := x.readLive(ctx, x.deletions); err != nil {
 		return err
 	}
-	x.decideDeletions()
+	x.decideDeletions(ctx)
 	x.result.Left = x.left
+	x.flushWarnings(ctx)
 	return nil
 }

@@ -23,13 +23,28 @@ func (c *Client) aimAtCRDs(ctx context.Context, g *goal, current *release.Releas
 	if g.crdPolicy == SkipCRDs {
 		return nil, nil
 	}
-	if current != nil && current.Inputs.Source == source && len(current.Inputs.CRDs) > 0 && !g.apply.Always &&
-		current.Manifest == g.rendered.Manifest && c.servesAll(ctx, current.Inputs.CRDs) {
+	if current != nil && current.Inputs.Source == source && len(current.Inputs.CRDs) > 0 &&
+		current.Manifest == g.rendered.Manifest && c.crdsSettled(ctx, g, current.Inputs.CRDs) {
 		return current.Inputs.CRDs, nil
 	}
 	var err error
 	g.crds, err = g.rendered.CRDs()
-	return definedKinds(g.crds), err
+	kinds := definedKinds(g.crds)
+	if len(kinds) > 0 && g.crdPolicy == CreateCRDs {
+		kinds = append(kinds, notUpgraded)
+	}
+	return kinds, err
+}
+
+// notUpgraded ends the recorded kinds of a revision that left existing CRDs alone.
+const notUpgraded = "(not upgraded)"
+
+// crdsSettled reports whether the CRDs that a revision recorded need no further look.
+func (c *Client) crdsSettled(ctx context.Context, g *goal, kinds []string) bool {
+	if i := slices.Index(kinds, notUpgraded); i >= 0 {
+		return g.crdPolicy == CreateCRDs && c.servesAll(ctx, kinds[:i])
+	}
+	return (len(kinds) == 0 || !g.apply.Always) && c.servesAll(ctx, kinds)
 }
 
 // definedKind returns the kind that an object defines, which is zero unless it is a CRD.
@@ -64,12 +79,10 @@ func definesVersion(crd *unstructured.Unstructured, gvk schema.GroupVersionKind)
 }
 
 // definitionOf returns the goal's own CRD that serves gvk, or nil.
-func (g *goal) definitionOf(gvk schema.GroupVersionKind) *unstructured.Unstructured {
-	for _, objects := range [][]render.Object{g.crds, g.objects} {
-		for _, o := range objects {
-			if definesVersion(o.Unstructured, gvk) {
-				return o.Unstructured
-			}
+func (w *work) definitionOf(gvk schema.GroupVersionKind) *unstructured.Unstructured {
+	for _, crd := range w.definitions {
+		if definesVersion(crd, gvk) {
+			return crd
 		}
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/fairlead-sdk/fairlead/apply"
 )
 
@@ -42,19 +44,21 @@ func (w *work) cure(s *step, refusal error) *remedy {
 	return nil
 }
 
-// mayCure returns the steps worth asking about a refusal. The two refusals that
+// mayCure returns the steps worth asking about a refusal. The refusals that
 // a whole release can meet at once have few, which keeps the search linear.
 func (w *work) mayCure(reason apply.Reason) []*step {
-	if reason == apply.ReasonNamespaceMissing || reason == apply.ReasonUnknownKind {
+	switch reason {
+	case apply.ReasonNamespaceMissing, apply.ReasonUnknownKind, apply.ReasonInvalid, apply.ReasonUnknownField, apply.ReasonImmutable:
 		return w.foundations()
 	}
 	return slices.Concat(w.writing(), w.deletions)
 }
 
-// findFoundations returns the steps that make room for others: namespaces and APIs.
+// findFoundations returns the steps that others depend on wholesale: namespaces,
+// APIs and the bindings of policies.
 func (w *work) findFoundations() []*step {
 	return slices.DeleteFunc(slices.Concat(w.sharedSteps(), w.steps), func(s *step) bool {
-		return s.ref.GroupKind() != namespaceKind && s.ref.GroupKind() != crdKind && s.ref.Kind != "APIService"
+		return s.ref.GroupKind() != namespaceKind && s.ref.GroupKind() != crdKind && s.ref.Kind != "APIService" && s.ref.Kind != "ValidatingAdmissionPolicyBinding"
 	})
 }
 
@@ -95,7 +99,8 @@ func (w *work) cures(other, s *step, reason apply.Reason, text string) bool {
 		return other.ref.Namespace == s.ref.Namespace && (kind == "ResourceQuota" && action != apply.Create || kind == "LimitRange" ||
 			sibling && action != apply.Delete && kind == "Service" && strings.Contains(text, "services."))
 	case apply.ReasonPolicy:
-		return isHome || mutates || strings.HasPrefix(kind, "ValidatingAdmissionPolicy") && action != apply.Create && mentions(text, other.ref.Name) ||
+		return isHome || mutates || w.isParameter(other, text) ||
+			strings.HasPrefix(kind, "ValidatingAdmissionPolicy") && action != apply.Create && mentions(text, other.ref.Name) ||
 			kind == "StorageClass" && s.ref.Kind == "PersistentVolumeClaim" || sibling && kind == "PriorityClass" && mentions(text, other.ref.Name)
 	case apply.ReasonWebhook:
 		// Webhooks name the object that is missing, or that holds a host or path.
@@ -107,6 +112,18 @@ func (w *work) cures(other, s *step, reason apply.Reason, text string) bool {
 		return sibling && holdsAddressOf(other, s)
 	}
 	return false
+}
+
+// isParameter reports whether a step's object may be a parameter of the admission
+// policy whose denial is text. Only the release's own bindings are known.
+func (w *work) isParameter(s *step, text string) bool {
+	if s.ref.Kind != "ConfigMap" && !isCustom(s.ref.Group) {
+		return false
+	}
+	return slices.ContainsFunc(w.foundations(), func(binding *step) bool {
+		reference, _, _ := unstructured.NestedMap(binding.desired.Object, "spec", "paramRef")
+		return mentions(text, binding.ref.Name) && (reference["name"] == s.ref.Name || reference["selector"] != nil)
+	})
 }
 
 func isRBAC(ref apply.Ref) bool { return ref.Group == "rbac.authorization.k8s.io" }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/release"
 )
@@ -59,6 +61,7 @@ func (x *execution) deleteCreated(ctx context.Context, spare map[apply.Ref]*step
 			x.deletions = append(x.deletions, &step{from: s.from, ref: s.ref, desired: s.desired, change: &apply.Change{Object: s.ref, Action: apply.Delete}})
 		}
 	}
+	x.steps = slices.DeleteFunc(slices.Clone(x.steps), func(s *step) bool { return s.change.Action == apply.Create && spare[s.ref] == nil })
 	if err := x.refreshDeletions(ctx); err != nil {
 		return err
 	}
@@ -87,7 +90,7 @@ func (x *execution) undo(ctx context.Context) error {
 	run.Wait, run.OnFailure, run.Description = cmp.Or(run.Wait, WaitReady), KeepOnFailure, ""
 	adopted := map[apply.Ref]bool{}
 	for _, s := range x.steps {
-		adopted[s.ref] = s.adopt && len(s.previous) == 0
+		adopted[s.ref] = s.change.Action == apply.Update && len(s.previous) == 0
 	}
 	back := request{key: x.history.key, aim: func(ctx context.Context, h *history) (g *goal, err error) {
 		var good *release.Release
@@ -119,5 +122,34 @@ func (x *execution) undo(ctx context.Context) error {
 		return err
 	}
 	undoing.lease, x.result.Undo = x.lease, undoing.result
-	return undoing.execute(ctx)
+	if err := undoing.execute(ctx); err != nil {
+		return err
+	}
+	return x.each(ctx, x.steps, func(s *step) error {
+		if adopted[s.ref] && s.stored != nil {
+			return x.handBack(s)
+		}
+		return nil
+	})
+}
+
+// handBack gives an adopted object the marks that it had, so that no later run
+// takes it for the release's.
+func (x *execution) handBack(s *step) error {
+	ours := &unstructured.Unstructured{}
+	ours.SetGroupVersionKind(s.desired.GroupVersionKind())
+	ours.SetNamespace(s.ref.Namespace)
+	ours.SetName(s.ref.Name)
+	theirs := ours.DeepCopy()
+	addMarks(ours, x.history.key)
+	if owner := ownerOf(s.change.Live); owner != (release.Key{}) {
+		addMarks(theirs, owner)
+	} else if manager, set := s.change.Live.GetLabels()[managedByLabel]; set {
+		theirs.SetLabels(map[string]string{managedByLabel: manager})
+	}
+	change, err := x.cluster.Plan(x.writes, apply.Request{Desired: theirs, Previous: []*unstructured.Unstructured{ours}, Live: s.stored, Method: apply.ClientSide, Local: true})
+	if err == nil {
+		_, err = x.cluster.Commit(x.writes, change)
+	}
+	return err
 }

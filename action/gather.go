@@ -1,10 +1,8 @@
 package action
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 
@@ -178,72 +176,4 @@ func (w *work) gatherStored(ctx context.Context, r *release.Release, byRef map[a
 		}
 	}
 	return nil
-}
-
-// decideDeletions keeps of the candidates those that are live and still ours.
-func (w *work) decideDeletions() {
-	all := slices.Concat(w.steps, w.deletions)
-	unmarkedIsOurs := map[*release.Release]bool{}
-	for _, r := range w.history.owning {
-		unmarkedIsOurs[r] = predatesMarks(r, all)
-	}
-	w.deletions = slices.DeleteFunc(w.deletions, func(s *step) bool {
-		if s.live == nil {
-			return true
-		}
-		s.change.Live = s.live
-		reason := w.reasonToLeave(s, slices.ContainsFunc(s.listedBy, func(r *release.Release) bool { return unmarkedIsOurs[r] }))
-		if reason != "" {
-			w.left = append(w.left, Leftover{s.ref, reason})
-		}
-		return reason != ""
-	})
-	slices.SortStableFunc(w.deletions, func(a, b *step) int {
-		return cmp.Or(cmp.Compare(deletionRank(a.ref), deletionRank(b.ref)), kindorder.Uninstall(a.ref.Kind, b.ref.Kind))
-	})
-}
-
-func (w *work) reasonToLeave(s *step, unmarkedIsOurs bool) string {
-	key, owner := w.history.key, ownerOf(s.live)
-	switch {
-	case owner == release.Key{} && !unmarkedIsOurs:
-		return "it is not marked as this release's"
-	case owner != release.Key{} && owner != key:
-		return fmt.Sprintf("it belongs to the release %s", owner)
-	case keeps(s.live) || keeps(s.desired) || slices.ContainsFunc(s.previous, keeps):
-		return "its resource policy is keep"
-	case w.adopted[s.ref]:
-		return "it existed before the failed attempt adopted it"
-	case s.ref == apply.Ref{Kind: namespaceKind.Kind, Name: key.Namespace} && (w.op != OpUninstall || w.keepHistory):
-		return "it holds the release's history"
-	}
-	return ""
-}
-
-// Custom resources go while their controllers still run, and Namespaces last.
-const (
-	rankCustom = iota
-	rankBuiltIn
-	rankNamespace
-)
-
-func deletionRank(ref apply.Ref) int {
-	switch {
-	case ref.GroupKind() == namespaceKind:
-		return rankNamespace
-	case isCustom(ref.Group):
-		return rankCustom
-	}
-	return rankBuiltIn
-}
-
-func isCustom(group string) bool {
-	switch group {
-	case "", "apps", "autoscaling", "batch", "extensions", "policy",
-		"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "certificates.k8s.io",
-		"coordination.k8s.io", "discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io", "networking.k8s.io",
-		"node.k8s.io", "rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io":
-		return false
-	}
-	return true
 }

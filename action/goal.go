@@ -50,6 +50,8 @@ func (g *goal) replays() bool { return g.op != OpInstall && g.op != OpUpgrade }
 func (g *goal) hookEvents() (pre, post string) {
 	switch {
 	case g.run.NoHooks:
+	case g.op == OpUninstall && g.record.Status == release.Uninstalling:
+		return "", "post-delete" // the others have run, and what they need may be gone
 	case g.op == OpUninstall && g.record.Status != release.Uninstalled:
 		return "pre-delete", "post-delete"
 	case g.newRevision:

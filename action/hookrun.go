@@ -116,6 +116,9 @@ func (x *execution) startHook(ctx context.Context, hook *hookStep) (err error) {
 		if !hook.replaces() && hook.live.GetDeletionTimestamp() == nil || x.isHome(hook.ref) {
 			return x.updateHook(hook)
 		}
+		if err := x.letFinish(ctx, hook); err != nil {
+			return err
+		}
 		if err := x.deleteAndWait(ctx, hook.live); err != nil {
 			return err
 		}
@@ -138,6 +141,20 @@ func (x *execution) startHook(ctx context.Context, hook *hookStep) (err error) {
 			return err
 		}
 	}
+}
+
+// letFinish gives a hook that an earlier attempt gave up on one more timeout, if
+// it is really at work and the chart has not asked for it to be replaced.
+func (x *execution) letFinish(ctx context.Context, hook *hookStep) error {
+	if !hook.runs() || hook.deletedOn(beforeCreation) {
+		return nil
+	}
+	pods, _ := x.cluster.Pods(ctx, hook.live) // without the right to look, it counts as stuck
+	if slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool { return textAt(pod.Object, "status", "phase") == "Running" }) {
+		x.events.send(ctx, Event{Type: EventBlocked, Object: hook.ref, Message: fmt.Sprintf("waiting for the last run of the hook %s to end", hook.ref)})
+		_ = x.cluster.WaitCompleted(ctx, hook.live, x.waitOptions(ctx)) // whatever became of it, the hook runs again
+	}
+	return context.Cause(ctx)
 }
 
 // isHome reports whether ref is the namespace that holds the release's records.

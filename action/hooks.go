@@ -30,6 +30,8 @@ const (
 	phaseFailed    = "Failed"
 )
 
+const leftAsHook = "it is a hook"
+
 // hookStep is one run of a hook.
 type hookStep struct {
 	step
@@ -50,9 +52,13 @@ func (h *hookStep) runs() bool {
 
 // replaces reports whether an existing object of the hook's name is deleted. An
 // earlier run of a Job or Pod is, whatever the policy: it could not run again,
-// and would block the release for good.
+// and would block the release for good. What holds data is only if the chart
+// says so in as many words.
 func (h *hookStep) replaces() bool {
-	return h.deletedOn(beforeCreation) || h.runs() && h.live != nil && annotation(h.live, "helm.sh/hook") != ""
+	if h.ref.Group == "" && slices.Contains([]string{"Namespace", "PersistentVolume", "PersistentVolumeClaim"}, h.ref.Kind) {
+		return strings.Contains(annotation(h.desired, "helm.sh/hook-delete-policy"), beforeCreation)
+	}
+	return h.deletedOn(beforeCreation) || h.runs()
 }
 
 func storedHook(h render.Hook) release.Hook {
@@ -71,7 +77,7 @@ func (w *work) hooksOf(ctx context.Context, r *release.Release, event string, wa
 		if err != nil {
 			return nil, fmt.Errorf("hook %s of revision %d: %w", hook.Path, r.Revision, err)
 		}
-		if r == w.record && w.rendered != nil && w.newRevision && len(objects) == 1 {
+		if r == w.record && w.rendered != nil && w.newRevision && len(objects) == 1 && objects[0].GetKind() == hook.Kind {
 			objects[0] = w.rendered.Hooks[i].Object // which can be traced
 		}
 		for _, o := range objects {
@@ -85,6 +91,9 @@ func (w *work) hooksOf(ctx context.Context, r *release.Release, event string, wa
 	for _, s := range steps {
 		if err := w.place(ctx, &s.step, r != w.record || w.replays()); err != nil {
 			return nil, err
+		}
+		if annotation(s.desired, hookAnnotation) == "" { // an item of a List, which the next run must know for a hook
+			ownMap(ownMap(s.desired.Object, "metadata"), "annotations")[hookAnnotation] = strings.Join(r.Hooks[s.index].Events, ",")
 		}
 	}
 	return steps, nil
@@ -112,10 +121,11 @@ func (w *work) gatherHooks(ctx context.Context) (err error) {
 	}
 	w.hooksAhead = len(w.pre) > 0
 	// An object may be a hook and in the manifest, now or one after the other.
-	w.hookNames = map[[2]string]bool{}
+	w.hookRan = map[[2]string]bool{}
 	for _, r := range append(slices.Clone(w.history.owning), w.record) {
 		for _, hook := range r.Hooks {
-			w.hookNames[[2]string{hook.Kind, hook.Name}] = true
+			name := [2]string{hook.Kind, hook.Name}
+			w.hookRan[name] = w.hookRan[name] || hook.LastRun.Phase != "" && r.Status != release.Uninstalled
 		}
 	}
 	return nil
@@ -164,7 +174,8 @@ func (w *work) claimHook(hook *hookStep) error {
 	if w.apply.Adopt || owner == w.history.key || hook.ref.GroupKind() == crdKind {
 		return nil
 	}
-	if owner != (release.Key{}) || hook.runs() && !hook.replaces() {
+	earlierRun := annotation(hook.live, hookAnnotation) != "" || w.hookRan[[2]string{hook.ref.Kind, hook.ref.Name}]
+	if owner != (release.Key{}) || hook.replaces() && !earlierRun {
 		return &OwnershipError{Object: hook.ref, Owner: owner}
 	}
 	return nil
@@ -187,7 +198,7 @@ func (w *work) noteHookLeftovers(ctx context.Context) error {
 	for _, s := range w.deletions {
 		seen[s.ref] = true
 	}
-	leave := func(ref apply.Ref) { w.left = append(w.left, Leftover{ref, "it is a hook"}) }
+	leave := func(ref apply.Ref) { w.left = append(w.left, Leftover{ref, leftAsHook}) }
 	for _, hook := range slices.Concat(w.pre, w.post) {
 		if !seen[hook.ref] && !hook.deletedOn(afterSuccess) {
 			leave(hook.ref)

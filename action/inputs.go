@@ -25,6 +25,9 @@ import (
 // This file decides whether a request is the same as the deployed revision:
 // before rendering, by a digest of the inputs, and after, by the output.
 
+// unknownSource stands in a record of ours for a source that has no digest.
+const unknownSource = "none"
+
 // holdStill aims g at the current revision if that was rendered from the same
 // inputs, so that random values and times stay as they are.
 func (c *Client) holdStill(ctx context.Context, g *goal, current *release.Release, source render.Source, in render.Input) (bool, error) {
@@ -51,7 +54,7 @@ func (c *Client) holdStill(ctx context.Context, g *goal, current *release.Releas
 		return false, err
 	}
 	g.record, g.objects = current, objects
-	if g.crdPolicy == SkipCRDs || c.servesAll(ctx, was.CRDs) {
+	if g.crdPolicy == SkipCRDs || c.crdsSettled(ctx, g, was.CRDs) {
 		return true, nil
 	}
 	// A record does not hold the CRDs of subcharts; only the source does.
@@ -114,7 +117,7 @@ func (l *lookupLog) essence(object map[string]any, isList bool) []map[string]any
 
 // inputs digests all that a render depended on, but for the release's own objects.
 func (l *lookupLog) inputs(source string, in render.Input, values map[string]any, asked, crds []string, own []render.Object) (release.Inputs, error) {
-	out := release.Inputs{Source: cmp.Or(source, "none"), APIs: asked, CRDs: crds}
+	out := release.Inputs{Source: cmp.Or(source, unknownSource), APIs: asked, CRDs: crds}
 	if source == "" {
 		return out, nil
 	}
@@ -213,7 +216,7 @@ func sameRevision(current, next *release.Release, objects []render.Object) bool 
 }
 
 func sameChart(current, next *release.Release) bool {
-	if current.Inputs.Source != "" {
+	if current.Inputs.Digest != "" {
 		return current.Chart.Equal(next.Chart)
 	}
 	// Helm's versions disagree on the defaults that they store, and what those

@@ -16,6 +16,7 @@ const (
 	managedByHelm       = "Helm"
 	nameAnnotation      = "meta.helm.sh/release-name"
 	namespaceAnnotation = "meta.helm.sh/release-namespace"
+	hookAnnotation      = "helm.sh/hook"
 	policyAnnotation    = "helm.sh/resource-policy"
 )
 
@@ -75,11 +76,18 @@ func keeps(u *unstructured.Unstructured) bool {
 	return strings.EqualFold(strings.TrimSpace(annotation(u, policyAnnotation)), "keep")
 }
 
+// vouches reports whether a revision's manifest is evidence that a live object is
+// the release's. One that failed may never have written it, and after an
+// uninstall someone else may have.
+func vouches(r *release.Release) bool {
+	return !unsuccessful(r.Status) && r.Status != release.Uninstalled
+}
+
 // predatesMarks reports whether a revision was applied by a Helm that did not
 // yet mark objects, so that its manifest is the only proof of ownership. Tiller
 // began its manifests with an empty line.
 func predatesMarks(r *release.Release, live []*step) bool {
-	if r.Method != "" || unsuccessful(r.Status) {
+	if r.Method != "" || !vouches(r) {
 		return false
 	}
 	return strings.HasPrefix(r.Manifest, "\n---") || r.Chart.Metadata.APIVersion != "v2" &&

@@ -52,9 +52,9 @@ type Plan struct {
 
 	goal     *goal
 	yielded  []yieldedField
-	blocked  error    // the *PreflightError
-	basis    []mark   // the history that the plan was made against
-	revealed []Change // Changes without masks
+	blocked  error           // the *PreflightError
+	basis    []mark          // the history that the plan was made against
+	revealed func() []Change // Changes without masks, out of reach of printing
 }
 
 // Change is the write of one object.
@@ -74,6 +74,8 @@ type Hook struct {
 	Object apply.Ref `json:"object"`
 	Source string    `json:"source,omitempty"`
 	Weight int       `json:"weight,omitempty"`
+	// Replaces is set if an object of the hook's name exists, and will be deleted.
+	Replaces bool `json:"replaces,omitempty"`
 }
 
 // Leftover is an object that is not deleted, and the reason.
@@ -106,11 +108,11 @@ func (p *Plan) Empty() bool {
 
 // WithSecrets returns a copy of the plan that shows the values of Secrets.
 func (p *Plan) WithSecrets() *Plan {
-	if p == nil {
-		return nil
+	if p == nil || p.revealed == nil {
+		return p
 	}
 	revealed := *p
-	revealed.Changes = slices.Clone(p.revealed)
+	revealed.Changes = slices.Clone(p.revealed())
 	return &revealed
 }
 
@@ -120,7 +122,15 @@ func (p *Plan) Record() *release.Release {
 	if p == nil || p.goal == nil {
 		return nil
 	}
-	return copyRecord(p.goal.record)
+	r := copyRecord(p.goal.record)
+	if p.goal.newRevision {
+		p.goal.markPending(r)
+	}
+	return r
+}
+
+func (p *Plan) setChanges(changes []Change) {
+	p.Changes, p.revealed = masked(changes), func() []Change { return changes }
 }
 
 func (c Change) masked() Change {

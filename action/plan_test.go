@@ -54,7 +54,7 @@ func TestAPlanShowsEveryChangeAndNoSecret(t *testing.T) {
 			"update Deployment/web spec.template.spec.containers[name=web].image restarts; delete ConfigMap/old")
 		r.equal(fmt.Sprint(p.Revision, p.Unchanged, len(p.Hooks)), "2 1 1")
 		const encoded = "bWFkZS11cC1wYXNzd29y"
-		if text := string(must(json.Marshal(p))(t)); strings.Contains(text, "made-up") || strings.Contains(text, encoded) {
+		if text := fmt.Sprintf("%s %+v", must(json.Marshal(p))(t), p); strings.Contains(text, "made-up") || strings.Contains(text, encoded) {
 			t.Errorf("a Secret's value is in %s", text)
 		}
 		r.contains(string(must(json.Marshal(p.WithSecrets()))(t)), encoded)

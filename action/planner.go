@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -39,7 +40,8 @@ type work struct {
 	problems []error
 
 	kinds       map[schema.GroupVersionKind]kind
-	hookNames   map[[2]string]bool // kind and name
+	hookRan     map[[2]string]bool           // every hook of the release, by kind and name
+	definitions []*unstructured.Unstructured // the goal's CRDs
 	foundations func() []*step
 	hooksAhead  bool         // pre-hooks have yet to run
 	callback    sync.Mutex   // held around the caller's OnConflict
@@ -78,6 +80,11 @@ func (s *step) expires() bool {
 
 func (c *Client) newWork(h *history, g *goal) *work {
 	w := &work{Client: c, goal: g, history: h, warnings: slices.Concat(h.warnings, g.warnings), kinds: map[schema.GroupVersionKind]kind{}}
+	for _, o := range slices.Concat(g.crds, g.objects) {
+		if o.GetKind() == crdKind.Kind {
+			w.definitions = append(w.definitions, o.Unstructured)
+		}
+	}
 	w.foundations = sync.OnceValue(w.findFoundations)
 	return w
 }
@@ -106,7 +113,7 @@ func (w *work) compare(ctx context.Context) error {
 	if err := w.readLive(ctx, slices.Concat(w.crdSteps, w.steps, w.deletions)); err != nil {
 		return w.explainUnreadable(ctx, err)
 	}
-	w.decideDeletions()
+	w.decideDeletions(ctx)
 	if err := w.planNamespace(ctx); err != nil {
 		return err
 	}
@@ -211,7 +218,7 @@ func (w *work) planStep(ctx context.Context, s *step, local bool) error {
 	}
 	s.refusal, s.deferred = nil, ""
 	if s.unserved != nil {
-		s.change, s.refusal = &apply.Change{Object: s.ref, Action: apply.Create, Result: s.desired}, s.unserved
+		s.change, s.refusal = s.unplanned(), cmp.Or(w.claim(s), s.unserved)
 		return nil
 	}
 	if s.live == nil && !w.newRevision && s.expires() {
@@ -227,9 +234,21 @@ func (w *work) planStep(ctx context.Context, s *step, local bool) error {
 	if err != nil && !isVerdict(err) {
 		return err
 	}
-	s.change = cmp.Or(change, &apply.Change{Object: s.ref, Action: apply.Create, Result: s.desired})
+	s.change = cmp.Or(change, s.unplanned())
 	s.refusal = cmp.Or(foreign, err)
 	return nil
+}
+
+// unplanned stands in for the change of an object that the server cannot judge yet.
+func (s *step) unplanned() *apply.Change {
+	change := &apply.Change{Object: s.ref, Action: apply.Create, Live: s.live, Result: s.desired}
+	if s.live != nil {
+		change.Action = apply.Update
+	}
+	if strings.HasPrefix(strings.ToLower(s.ref.Kind), "secret") && !isCustom(s.ref.Group) {
+		change.Result = nil // misspelled, it would not be masked
+	}
+	return change
 }
 
 // isVerdict tells the server's "no" to an object from a failure to ask it.
@@ -243,14 +262,15 @@ func (w *work) claim(s *step) error {
 		return nil
 	}
 	owner := ownerOf(s.live)
+	_, isHook := w.hookRan[[2]string{s.ref.Kind, s.ref.Name}]
 	unmarked := owner == release.Key{}
 	switch {
 	case owner == w.history.key:
-	case unmarked && slices.ContainsFunc(s.listedBy, func(r *release.Release) bool { return !unsuccessful(r.Status) }):
+	case unmarked && slices.ContainsFunc(s.listedBy, vouches):
 		// Its marks were removed, or it is older than marks and was applied
 		// under Tiller's name.
 		s.adopt = slices.ContainsFunc(s.listedBy, func(r *release.Release) bool { return predatesMarks(r, w.steps) })
-	case unmarked && w.hookNames[[2]string{s.ref.Kind, s.ref.Name}] && annotation(s.live, "helm.sh/hook") != "", w.apply.Adopt:
+	case unmarked && isHook && annotation(s.live, hookAnnotation) != "", w.apply.Adopt:
 		s.adopt = true
 	default:
 		return &OwnershipError{Object: s.ref, Owner: owner}
@@ -298,10 +318,11 @@ func (w *work) report() (*Plan, error) {
 	p := &Plan{Operation: w.op, Release: w.history.key, Revision: w.record.Revision, NewRevision: w.newRevision,
 		Chart: metadata.Name + "-" + metadata.Version, Method: w.apply.Method, Left: slices.Clone(w.left),
 		DroppedValues: w.dropped, Warnings: slices.Clone(w.warnings), goal: w.goal, basis: marks(w.history.entries)}
+	var changes []Change
 	for _, s := range slices.Concat(w.writing(), w.deletions) {
-		p.revealed = append(p.revealed, s.report())
+		changes = append(changes, s.report())
 	}
-	p.Changes = masked(p.revealed)
+	p.setChanges(changes)
 	for _, s := range w.steps {
 		if !s.writes() {
 			p.Unchanged++
@@ -311,7 +332,8 @@ func (w *work) report() (*Plan, error) {
 		}
 	}
 	for _, hook := range slices.Concat(w.pre, w.post) {
-		p.Hooks = append(p.Hooks, Hook{Event: hook.event, Object: hook.ref, Source: hook.from.Source, Weight: hook.weight})
+		p.Hooks = append(p.Hooks, Hook{Event: hook.event, Object: hook.ref, Source: hook.from.Source, Weight: hook.weight,
+			Replaces: hook.live != nil && hook.replaces()})
 	}
 	for _, problem := range w.problems {
 		p.Problems = append(p.Problems, problem.Error())

@@ -26,6 +26,9 @@ func (w *work) preflight(ctx context.Context) error {
 		if missing != nil {
 			w.problems = append(w.problems, missing)
 		}
+		if err := w.tryDeletions(ctx); err != nil {
+			return err
+		}
 		for _, hook := range slices.Concat(w.pre, w.post) {
 			if hook.refusal != nil && w.cure(&hook.step, hook.refusal) == nil {
 				w.problems = append(w.problems, w.sourced(ctx, &hook.step, hook.refusal))

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/merge"
@@ -44,6 +47,31 @@ func (x *execution) pruneHistory(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func overQuota(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
+}
+
+// makeRoom answers a quota that refuses the new record: it prunes now what success
+// would, as far as that owns nothing, and tries again until the quota has noticed.
+func (x *execution) makeRoom(ctx context.Context, refusal error) error {
+	deployed := x.history.deployed()
+	if deployed == nil || x.excess() == 0 || x.history.entries[0].Revision >= deployed.Revision {
+		return refusal
+	}
+	for x.excess() > 0 && x.history.entries[0].Revision < deployed.Revision {
+		if err := x.store.Delete(x.writes, x.history.key, x.history.entries[0].Revision); err != nil {
+			return err
+		}
+		x.history.entries = x.history.entries[1:]
+	}
+	for start := time.Now(); overQuota(refusal) && time.Since(start) < settleTime; refusal = x.store.Create(x.writes, x.revision) {
+		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return refusal
 }
 
 // pruneFailures follows a failure, so that endless retries do not pile up. A

@@ -77,19 +77,26 @@ func verbOf(pending release.Status) string {
 	return "Upgrade"
 }
 
+func (g *goal) markPending(r *release.Release) {
+	r.Status = release.Status("pending-" + g.op)
+	r.Description = fmt.Sprintf("%s%s in progress", pendingMark, g.op)
+	r.LastDeployed = time.Now()
+	if r.FirstDeployed.IsZero() {
+		r.FirstDeployed = r.LastDeployed
+	}
+}
+
 // begin stores the new revision as pending, which also holds off Helm's upgrade.
 func (x *execution) begin(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
 	r := x.revision
-	r.Status = release.Status("pending-" + x.op)
-	r.Description = fmt.Sprintf("%s%s in progress", pendingMark, x.op)
-	r.LastDeployed = time.Now()
-	if r.FirstDeployed.IsZero() {
-		r.FirstDeployed = r.LastDeployed
-	}
+	x.markPending(r)
 	err := x.store.Create(x.writes, r)
+	if overQuota(err) {
+		err = x.makeRoom(ctx, err)
+	}
 	if err == nil {
 		x.result.NewRevision = true
 		return nil

@@ -31,7 +31,8 @@ func (x *execution) remove(ctx context.Context) error {
 			return err
 		}
 		r.Status, r.Deleted, r.Description = release.Uninstalling, time.Now(), pendingMark+"uninstall in progress"
-		if err := x.save(x.writes); err != nil {
+		// In a namespace that is being deleted, the record may be gone already.
+		if err := x.save(x.writes); err != nil && !errors.Is(err, ErrOvertaken) {
 			return err
 		}
 	}

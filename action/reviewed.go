@@ -40,7 +40,7 @@ func (p *Plan) aim(_ context.Context, h *history) (*goal, error) {
 		path   string
 	}
 	decided := map[field]apply.Resolution{}
-	for _, change := range p.revealed {
+	for _, change := range p.revealed() {
 		for _, c := range change.Conflicts {
 			decided[field{c.Object, c.Path.String()}] = c.Resolution
 		}
@@ -69,7 +69,7 @@ type yieldedField struct {
 // matches refuses work that differs from what was reviewed.
 func (p *Plan) matches(w *work) error {
 	reviewed := map[apply.Ref]string{}
-	for _, change := range p.revealed {
+	for _, change := range p.revealed() {
 		reviewed[change.Object] = change.fingerprint()
 	}
 	for _, s := range slices.Concat(w.writing(), w.deletions) {

@@ -53,6 +53,7 @@ func aimAtRevision(h *history, target *release.Release, how ApplyOptions, run Ru
 	next := copyRecord(target)
 	next.Revision, next.RollbackRevision = h.last().Revision+1, target.Revision
 	next.Method, next.Deleted = methodName(how.Method), time.Time{}
+	next.Inputs.Source = cmp.Or(next.Inputs.Source, unknownSource)
 	for i := range next.Hooks {
 		next.Hooks[i].LastRun = release.HookRun{}
 	}

@@ -31,6 +31,7 @@ type request struct {
 	run     RunOptions
 	onEvent func(Event)
 	invalid error // what is wrong with the arguments
+	quiet   bool  // the history shows no operation under way
 	// check, if set, must accept the work before it is done.
 	check func(*work) error
 }
@@ -103,6 +104,7 @@ func (c *Client) perform(ctx context.Context, r request) (result *Result, err er
 		}
 	}
 	planned := time.Now()
+	r.quiet = !h.last().Status.IsPending()
 	err = c.locked(ctx, r, events, func(ctx context.Context, l lease) error {
 		if x != nil && (time.Since(planned) > freshFor || c.hasMoved(ctx, h)) {
 			x = nil
@@ -182,6 +184,11 @@ func (l lease) closing() (context.Context, context.CancelFunc) {
 // the lock is lost. The lock is released even if fn panics.
 func (c *Client) locked(ctx context.Context, r request, events *progress, fn func(context.Context, lease) error) (err error) {
 	held, unlock, err := c.lock(ctx, r, events)
+	if r.op == OpUninstall && r.quiet && (overQuota(err) || errors.Is(err, storage.ErrNoNamespace)) {
+		// Where no lock can be created, no other run can begin either; and an
+		// uninstall is how room is made, or a dying namespace cleared.
+		held, unlock, err = context.WithoutCancel(ctx), func(context.Context) error { return nil }, nil
+	}
 	if err != nil {
 		return err
 	}

@@ -159,7 +159,8 @@ func (b planBody) plan() (p *Plan, err error) {
 			g.crds = append(g.crds, object)
 		}
 	}
-	p.goal, p.basis, p.yielded, p.revealed, p.Changes = g, b.History, b.Yielded, p.Changes, masked(p.Changes)
+	p.goal, p.basis, p.yielded = g, b.History, b.Yielded
+	p.setChanges(p.Changes)
 	if err := oneOf("operation", g.op, OpInstall, OpUpgrade, OpRollback, OpUninstall, OpRepair); err != nil {
 		return nil, err
 	}

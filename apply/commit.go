@@ -26,6 +26,12 @@ func (c *Client) Commit(ctx context.Context, change *Change) (*unstructured.Unst
 		stored, err := c.execute(ctx, change, attempt == 0)
 		// Without a dry run, it takes the write to show that a change is immutable.
 		unforeseen := attempt == 0 && request.Recreate && change.Action == Update && refusedFor(err, ReasonImmutable)
+		if lost := lostVersion(err); lost != "" {
+			if err := c.forgetVersion(ctx, change.steps.target, lost); err != nil {
+				return nil, err
+			}
+			unforeseen = true
+		}
 		if !isStale(err) && !unforeseen {
 			return stored, err
 		}

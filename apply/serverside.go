@@ -113,6 +113,9 @@ func (a *application) write() write {
 // ask has the server find the conflicts and the result.
 func (a *application) ask(ctx context.Context) error {
 	err := a.dryRun(ctx, a.change, a.write())
+	if lostVersion(err) != "" { // which Commit repairs
+		return a.predict(ctx)
+	}
 	if apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
 		conflicts, parseErr := a.reportedConflicts(err)
 		if parseErr != nil {

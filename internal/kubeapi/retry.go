@@ -76,6 +76,8 @@ func (c *Client) triesFor(err error, status *apierrors.StatusError) int {
 		return 50
 	case code < 500, code == http.StatusNotImplemented:
 		return 1
+	case strings.Contains(message, "convert CR to an invalid group/version"):
+		return 1 // the object needs repair
 	case strings.Contains(message, "failed to create typed"), strings.Contains(message, "unable to convert unstructured object"),
 		strings.Contains(message, "request is too large"), strings.Contains(message, "larger than max"),
 		strings.Contains(message, "resourceVersion should not be set"):

@@ -1,8 +1,9 @@
-package testkubelet_test
+package action_test
 
 import (
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/faults"
 	"github.com/fairlead-sdk/fairlead/internal/testcluster"
 	"github.com/fairlead-sdk/fairlead/internal/testkubelet"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -23,12 +25,7 @@ import (
 // TestPublicChartsWithHooks installs, upgrades and uninstalls each public chart
 // that has hooks other than tests, waiting at every step.
 func TestPublicChartsWithHooks(t *testing.T) {
-	corpus := os.Getenv("FAIRLEAD_CORPUS")
-	if corpus == "" {
-		t.Skip("set FAIRLEAD_CORPUS to a folder of public charts")
-	}
-	// No pod runs, so the charts' own webhooks would never answer.
-	cluster := testcluster.Start(t, testcluster.Options{APIServerFlags: []string{"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook"}})
+	corpus, cluster := corpusCluster(t, testcluster.Options{})
 	testkubelet.Run(t, cluster.Config(), testkubelet.Options{})
 	client, err := action.New(cluster.Config(), action.Options{})
 	if err != nil {
@@ -66,6 +63,48 @@ func TestPublicChartsWithHooks(t *testing.T) {
 	if len(done) == 0 {
 		t.Error("no chart has hooks")
 	}
+}
+
+func TestDeployingAPublicChartAgainWritesNothing(t *testing.T) {
+	corpus, cluster := corpusCluster(t, testcluster.Options{NoControllers: true})
+	var in faults.Injector
+	client := must(action.New(in.Config(cluster.Config()), action.Options{}))(t)
+	done := map[string]bool{}
+	for _, row := range readCases(t, corpus) {
+		// Once as it is stable, and once as it generates passwords or certificates.
+		name := row["chart"] + "-stable-" + row["stable"]
+		if done[name] || row["outcome"] != "ok" {
+			continue
+		}
+		done[name] = true
+		t.Run(name, func(t *testing.T) {
+			source, vals := loadCase(t, corpus, row)
+			key := release.Key{Namespace: cluster.Namespace(t), Name: fmt.Sprint("r", len(done))}
+			opts := action.DeployOptions{Values: vals, Run: action.RunOptions{NoHooks: true}, Apply: action.ApplyOptions{Adopt: true}}
+			_, err := client.Deploy(t.Context(), key, source, opts)
+			if errors.As(err, new(*action.PreflightError)) {
+				t.Skipf("this cluster cannot run it: %.300v", err)
+			} else if err != nil {
+				t.Fatal(err)
+			}
+			in.Reset()
+			must(client.Deploy(t.Context(), key, source, opts))(t)
+			if writes := in.Requests(faults.Writes); len(writes) > 0 {
+				t.Errorf("wrote %v", writes)
+			}
+			must(client.Uninstall(t.Context(), key, action.UninstallOptions{Run: opts.Run}))(t)
+		})
+	}
+}
+
+func corpusCluster(t *testing.T, opts testcluster.Options) (string, *testcluster.Cluster) {
+	corpus := os.Getenv("FAIRLEAD_CORPUS")
+	if corpus == "" {
+		t.Skip("set FAIRLEAD_CORPUS to a folder of public charts")
+	}
+	// No pod runs, so the charts' own webhooks would never answer.
+	opts.APIServerFlags = []string{"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook"}
+	return corpus, testcluster.Start(t, opts)
 }
 
 // readCases returns the rows of cases.tsv, by column name.
