@@ -364,3 +364,12 @@ func TestValuesRead(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestBlankLinesAfterAKeptScalarAreNotData(t *testing.T) {
+	for _, end := range []string{"", "\n", "\n\n{{ if false }}x{{ end }}\n\n", "\n\n---\n"} {
+		r := files{"templates/a.yaml": object("ConfigMap", "a") + "data:\n  first: |+\n    a\n\n  last: |+\n    b" + end}.ok(t, Input{})
+		if got := textAt(r.Objects[0].Object, "data", "first") + textAt(r.Objects[0].Object, "data", "last"); got != "a\n\nb\n" {
+			t.Errorf("ending in %q: got %q", end, got)
+		}
+	}
+}

@@ -151,11 +151,27 @@ func (r *rendering) documents() ([]*document, error) {
 					limit := r.memoryLimit()
 					return nil, &Error{File: name, Message: limit.Error(), cause: limit}
 				}
-				docs = append(docs, &document{Document: Document{Source: name, Text: text}, rendering: r, offset: offset})
+				docs = append(docs, &document{Document: Document{Source: name, Text: settleEnd(text)}, rendering: r, offset: offset})
 			}
 		}
 	}
 	return docs, nil
+}
+
+// settleEnd trims a document that has a scalar which keeps its final newlines.
+// Were that its last, the blank lines that a template's actions leave behind,
+// and the newline that separates documents, would become data.
+func settleEnd(text string) string {
+	for rest := text; ; {
+		before, after, found := strings.Cut(rest, "+")
+		if !found {
+			return text
+		}
+		if before = strings.TrimRight(before, "123456789"); strings.HasSuffix(before, " |") || strings.HasSuffix(before, " >") {
+			return strings.TrimRight(text, " \t\r\n")
+		}
+		rest = after
+	}
 }
 
 // hold counts memory that parsed output takes, and reports whether it fits.
