@@ -87,7 +87,9 @@ func (c *Client) newPlanner(ctx context.Context, request Request, decided map[st
 	p := &planner{Client: c, target: t, request: request, live: request.Live, decided: maps.Clone(decided)}
 	p.options.Manager = c.manager
 	for _, previous := range request.Previous {
-		if previous != nil {
+		if previous == request.Desired {
+			p.previous = append(p.previous, t.normalized)
+		} else if previous != nil {
 			p.previous = append(p.previous, normalize(previous.Object, t.kind))
 		}
 	}

@@ -171,7 +171,7 @@ func sameFiles(a, b []chart.File) bool {
 
 func parseChart(object raw) (Chart, error) {
 	var c Chart
-	content := make([]byte, 0, len(object))
+	content := [][]byte{nil} // so that joining puts a comma before each member
 	for m, err := range jsonscan.Members(object) {
 		if err != nil {
 			return Chart{}, err
@@ -179,13 +179,14 @@ func parseChart(object raw) (Chart, error) {
 		if m.Key == "metadata" {
 			c.storedMetadata = m.Value
 		} else {
-			content = append(append(content, ','), m.Text...)
+			content = append(content, m.Text)
 		}
 	}
 	if err := json.Unmarshal(c.storedMetadata.orNull(), &c.Metadata); err != nil {
 		return Chart{}, fmt.Errorf("metadata: %w", err)
 	}
-	c.shared = storedContent(&segment{text: content})
+	// A run that changes nothing never needs this copy.
+	c.shared = &shared{content: sync.OnceValues(func() (*segment, error) { return &segment{text: bytes.Join(content, []byte(","))}, nil })}
 	return c, nil
 }
 
