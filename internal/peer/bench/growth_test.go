@@ -14,7 +14,7 @@ func grown(work string, base, large cost) row {
 	slower, allocated := large.seconds/base.seconds, large.allocated/base.allocated
 	return row{
 		work: work,
-		fairlead: fmt.Sprintf("%v (%.1f× as much), peak heap %s; at a tenth: %v, peak heap %s",
+		fairlead: fmt.Sprintf("%v (%.2f× as much), peak heap %s; at a tenth: %v, peak heap %s",
 			large, allocated, megabytes(large.peak), base, megabytes(base.peak)),
 		ratio:  slower,
 		target: fmt.Sprintf("time and allocation at most %d×", growth),

@@ -24,7 +24,6 @@ type sample struct {
 	archive []byte
 	values  values.Values
 	files   []string // where values come from
-	stable  bool     // it generates no key, password or time
 }
 
 const helpers = `{{- define "shop.labels" -}}
@@ -106,7 +105,7 @@ func generated(t testing.TB, objects int) sample {
 	}
 	var archive bytes.Buffer
 	check(t, must(chart.New(append(files, chart.File{Name: "values.yaml", Data: defaults}), chart.LoadOptions{}))(t).WriteArchive(&archive))
-	return sample{name: fmt.Sprintf("a generated chart of %d objects", objects), archive: archive.Bytes(), stable: true}
+	return sample{name: fmt.Sprintf("a generated chart of %d objects", objects), archive: archive.Bytes()}
 }
 
 // state is what the generated chart's values vary: build is in every object,
@@ -119,9 +118,9 @@ func (s state) of(t testing.TB, c sample) sample {
 }
 
 // corpus returns the charts in FAIRLEAD_CORPUS, the largest archive first, each
-// with its first stable case or else its first that renders. Without the
-// variable, it returns a generated chart.
-func corpus(t testing.TB) []sample {
+// with its first case that renders. Without the variable, it returns a generated
+// chart. A stable case generates no key, password or time.
+func corpus(t testing.TB, onlyStable bool) []sample {
 	dir := os.Getenv("FAIRLEAD_CORPUS")
 	if dir == "" {
 		return []sample{generated(t, 90)}
@@ -130,13 +129,9 @@ func corpus(t testing.TB) []sample {
 	reader.Comma = '\t'
 	var samples []sample
 	for _, line := range must(reader.ReadAll())(t)[1:] {
-		s := sample{name: line[0], stable: line[3] == "yes"}
-		earlier := slices.IndexFunc(samples, func(other sample) bool { return other.name == s.name })
-		if line[2] != "ok" || earlier >= 0 && (samples[earlier].stable || !s.stable) {
+		s := sample{name: line[0]}
+		if line[2] != "ok" || onlyStable && line[3] != "yes" || slices.ContainsFunc(samples, func(other sample) bool { return other.name == s.name }) {
 			continue
-		}
-		if earlier >= 0 {
-			samples = slices.Delete(samples, earlier, earlier+1)
 		}
 		for file := range strings.SplitSeq(line[1], ",") {
 			if file != "-" {

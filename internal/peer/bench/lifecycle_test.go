@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -39,15 +40,25 @@ func (l *lifecycles) run(s *side, prefix string, objects int) {
 	s.expectHistory(0, 0)
 }
 
-func (l *lifecycles) peak() (most float64) {
-	for _, runs := range l {
-		most = max(most, median(runs).peak)
-	}
-	return most
+// peakHeap returns the most that a new client holds to install and upgrade. The
+// collector runs eagerly, or garbage would set the figure for both sides.
+func (s *side) peakHeap() float64 {
+	defer debug.SetGCPercent(debug.SetGCPercent(10))
+	c := generated(s.t, baseObjects)
+	before, after := installed.of(s.t, c), allChanged.of(s.t, c)
+	took := s.measure("", func() error {
+		if err := s.act(loaded.install, before); err != nil {
+			return err
+		}
+		return s.act(loaded.upgrade, after)
+	})
+	s.expectObjects(baseObjects, 1, allChanged)
+	return took.peak
 }
 
 func compareLifecycle(t *testing.T, out *table) {
-	helmSide, ourSide := bothSides(t, startCluster(t))
+	cluster := startCluster(t)
+	helmSide, ourSide := bothSides(t, cluster)
 	var helm, ours lifecycles
 	for range *rounds {
 		helm.run(helmSide, "", baseObjects)
@@ -60,7 +71,8 @@ func compareLifecycle(t *testing.T, out *table) {
 		}
 		out.add(r)
 	}
-	out.add(smaller("Peak heap in those five", helm.peak(), ours.peak(), 1))
+	helmSide, ourSide = bothSides(t, cluster)
+	out.add(smaller(fmt.Sprintf("Peak heap to install and upgrade %d objects", baseObjects), helmSide.peakHeap(), ourSide.peakHeap(), 1))
 }
 
 // smaller is the row for a target of so many times less memory than Helm's.
@@ -119,26 +131,31 @@ func compareMany(t *testing.T, out *table) {
 
 // compareCharts times a pass that has nothing to do, with the chart in memory.
 func compareCharts(t *testing.T, out *table) {
-	cluster, samples := startCluster(t), corpus(t)
+	cluster, samples := startCluster(t), corpus(t, false)
 	for _, c := range samples[:min(5, len(samples))] {
-		unchanged := func(s *side) cost {
-			l := must(s.load(c))(t)
-			check(t, l.install(t.Context(), releaseName))
-			took := repeat(*rounds, func() cost {
-				if !s.ours {
-					l = must(s.load(c))(t)
-				}
-				return s.measure("deploy-none", func() error { return l.reconcile(t.Context(), releaseName) })
-			})
-			if took.requests == 0 {
-				t.Fatalf("%s: the cluster was not asked", c.name)
-			}
-			s.expectHistory(1, 1+count(!s.ours)**rounds)
-			check(t, s.uninstall(t.Context(), releaseName)) // frees the names outside its namespace
-			return took
-		}
-		helmSide, ourSide := bothSides(t, cluster)
-		helm, ours := unchanged(helmSide), unchanged(ourSide)
-		out.add(faster("Unchanged `Deploy` of "+c.name, helm, ours, 10).and("no write", ours.writes == 0))
+		t.Run(c.name, func(t *testing.T) {
+			helmSide, ourSide := bothSides(t, cluster)
+			helm, ours := helmSide.timeUnchanged(c), ourSide.timeUnchanged(c)
+			out.add(faster("Unchanged `Deploy` of "+c.name, helm, ours, 10).and("no write", ours.writes == 0))
+		})
 	}
+}
+
+func (s *side) timeUnchanged(c sample) cost {
+	t, revision := s.t, 1
+	l := must(s.load(c))(t)
+	check(t, l.install(t.Context(), releaseName))
+	took := repeat(*rounds, func() cost {
+		if !s.ours {
+			l = must(s.load(c))(t)
+			revision++
+		}
+		return s.measure("deploy-none", func() error { return l.reconcile(t.Context(), releaseName) })
+	})
+	if took.requests == 0 {
+		t.Fatal("the cluster was not asked")
+	}
+	s.expectHistory(1, revision)
+	check(t, s.uninstall(t.Context(), releaseName)) // frees the names outside its namespace
+	return took
 }

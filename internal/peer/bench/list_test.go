@@ -49,7 +49,7 @@ func (s *side) timeList(profile string, releases, revisions int) cost {
 
 func compareList(t *testing.T, out *table) {
 	const revisions = 10
-	cluster, samples := startCluster(t), corpus(t)
+	cluster, samples := startCluster(t), corpus(t, false)
 	c := samples[len(samples)/2]
 	if i := slices.IndexFunc(samples, func(s sample) bool { return s.name == "bitnami-redis" }); i >= 0 {
 		c = samples[i]

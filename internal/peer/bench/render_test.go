@@ -131,13 +131,8 @@ func objectsIn(t testing.TB, manifest string) []string {
 	return names
 }
 
-// stableCorpus leaves out the charts whose time goes into generating keys.
-func stableCorpus(t testing.TB) []sample {
-	return slices.DeleteFunc(corpus(t), func(s sample) bool { return !s.stable })
-}
-
 func compareRender(t *testing.T, out *table) {
-	samples := stableCorpus(t)
+	samples := corpus(t, true)
 	what, times := samples[0].name, 5**rounds
 	if len(samples) > 1 {
 		what, times = fmt.Sprintf("%d charts", len(samples)), 1
@@ -185,7 +180,7 @@ func BenchmarkRenderArchive(b *testing.B) { benchmarkRender(b, false) }
 func BenchmarkRenderAgain(b *testing.B)   { benchmarkRender(b, true) }
 
 func benchmarkRender(b *testing.B, again bool) {
-	for _, s := range stableCorpus(b) {
+	for _, s := range corpus(b, true) {
 		for _, side := range []struct {
 			name string
 			job  func(testing.TB, sample, bool) renderJob

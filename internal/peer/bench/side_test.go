@@ -80,17 +80,20 @@ func (s *side) measure(profile string, op func() error) cost {
 	return c
 }
 
+// act loads a chart and acts on it.
+func (s *side) act(verb func(loaded, context.Context, string) error, c sample) error {
+	l, err := s.load(c)
+	if err != nil {
+		return err
+	}
+	return verb(l, s.t.Context(), releaseName)
+}
+
 // deploy times loading a generated chart and acting on it, then checks the cluster.
 func (s *side) deploy(profile string, verb func(loaded, context.Context, string) error, c sample, objects int, want state) cost {
 	s.t.Helper()
 	c = want.of(s.t, c)
-	took := s.measure(profile, func() error {
-		l, err := s.load(c)
-		if err != nil {
-			return err
-		}
-		return verb(l, s.t.Context(), releaseName)
-	})
+	took := s.measure(profile, func() error { return s.act(verb, c) })
 	s.expectObjects(objects, 1, want)
 	return took
 }
