@@ -31,7 +31,8 @@ type history struct {
 	// owning are the revisions whose objects may be live, oldest first: the
 	// newest deployed or uninstalled one and all after it, or else all.
 	owning []*release.Release
-	// strays are failed attempts that Helm went past without pruning after them.
+	// strays are older revisions that nobody pruned after: failed attempts that
+	// Helm went past, and any that is still pending or deployed.
 	strays   []*release.Release
 	warnings []string
 }
@@ -57,7 +58,7 @@ func (c *Client) readHistory(ctx context.Context, key release.Key) (*history, er
 	for tries := 1; ; tries++ {
 		entries, err := c.store.History(ctx, key)
 		if err != nil {
-			return nil, fmt.Errorf("reading the history of %s: %w", key, err)
+			return nil, err
 		}
 		h := &history{key: key, entries: entries}
 		err = c.readOwning(ctx, h)
@@ -78,13 +79,14 @@ func (c *Client) readOwning(ctx context.Context, h *history) (err error) {
 	if h.owning, err = c.readRecords(ctx, h, h.entries[first:]); err != nil {
 		return err
 	}
+	tail := first
 	if d := h.deployed(); d != nil && d.Inputs.Source == "" {
-		stray := first
-		for stray > 0 && unsuccessful(h.entries[stray-1].Status) {
-			stray--
+		for tail > 0 && unsuccessful(h.entries[tail-1].Status) {
+			tail--
 		}
-		h.strays, err = c.readRecords(ctx, h, h.entries[stray:first])
 	}
+	open := slices.DeleteFunc(slices.Clone(h.entries[:tail]), func(e storage.Entry) bool { return e.Status != release.Deployed && !e.Status.IsPending() })
+	h.strays, err = c.readRecords(ctx, h, append(open, h.entries[tail:first]...))
 	return err
 }
 
@@ -189,11 +191,8 @@ func (h *history) tidy() bool {
 
 // foreignPending returns a revision that Helm may still be working on.
 func (h *history) foreignPending() (storage.Entry, bool) {
-	last := h.last()
 	for _, e := range h.entries {
-		// Helm can reuse a number that was pruned while it rendered, so an older
-		// number counts if its record is the younger.
-		if !e.Status.IsPending() || e.Age >= abandonedAfter || e.Revision != last.Revision && e.Age >= last.Age-time.Second {
+		if !e.Status.IsPending() || e.Age >= abandonedAfter || e.Revision != h.last().Revision && !h.reused(e) {
 			continue
 		}
 		if r := h.loaded(e.Revision); r == nil || !strings.HasPrefix(r.Description, pendingMark) {
@@ -201,6 +200,14 @@ func (h *history) foreignPending() (storage.Entry, bool) {
 		}
 	}
 	return storage.Entry{}, false
+}
+
+// reused reports whether a pending revision below the last was created out of
+// turn, by a Helm whose number was pruned while it rendered. The other way to
+// get one is a rollback past a dead Helm. Ages are in whole seconds.
+func (h *history) reused(e storage.Entry) bool {
+	rolledBack := slices.ContainsFunc(h.owning, func(r *release.Release) bool { return strings.HasPrefix(r.Description, "Rollback") })
+	return e.Age < h.last().Age-time.Second || !rolledBack && e.Age < 30*time.Second
 }
 
 var failureDescription = regexp.MustCompile(`^(Release|Upgrade|Rollback) "[^"]*" failed`)

@@ -80,7 +80,7 @@ func (c *Client) entries(ctx context.Context, key release.Key) ([]storage.Entry,
 	}
 	entries, err := c.store.History(ctx, key)
 	if err != nil {
-		return nil, fmt.Errorf("reading the history of %s: %w", key, err)
+		return nil, err
 	}
 	if len(entries) == 0 {
 		return nil, notFound(key)

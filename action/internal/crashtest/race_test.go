@@ -12,12 +12,14 @@ import (
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/internal/faults"
+	"github.com/fairlead-sdk/fairlead/render"
 	"github.com/fairlead-sdk/fairlead/storage"
+	"github.com/fairlead-sdk/fairlead/storage/kube"
 )
 
 func TestEightUpgradesRace(t *testing.T) {
 	for _, keep := range []int{2, 10} {
-		for _, helms := range []int{0, min(keep-1, 3)} { // with a short history, Helms prune each other's records
+		for _, helms := range []int{0, 3} {
 			t.Run(fmt.Sprintf("history %d, %d by Helm", keep, helms), func(t *testing.T) {
 				w := newWorld(t)
 				w.keep = keep
@@ -33,7 +35,7 @@ func TestEightUpgradesRace(t *testing.T) {
 						if i < helms {
 							// Helm does not wait its turn, so it is given more of them.
 							for range 20 {
-								if _, err := w.cluster.Helm4(t, "upgrade", "web", dir, "-n", w.key.Namespace, "--set=v="+v, fmt.Sprint("--history-max=", keep)); err == nil {
+								if _, err := w.cluster.Helm4(t, "upgrade", "web", dir, "-n", w.key.Namespace, "--set=v="+v); err == nil {
 									return
 								}
 							}
@@ -51,6 +53,29 @@ func TestEightUpgradesRace(t *testing.T) {
 			})
 		}
 	}
+}
+
+// With a short history of its own, Helm prunes the number that it is about to
+// create, and so applies a stale upgrade that nothing can hold off.
+func TestAnUpgradeThatHelmMadeOutOfTurnIsRepaired(t *testing.T) {
+	w := newWorld(t)
+	w.keep = 1
+	w.deploy("stale")
+	store := must(kube.New(w.cluster.Config(), kube.Options{}))(t)
+	stale := must(store.Get(t.Context(), w.key, 1))(t)
+	w.deploy("a")
+	w.deploy("b")
+	for _, o := range must(render.ParseManifest(stale.Manifest, nil))(t) {
+		o.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "Helm"})
+		o.SetAnnotations(map[string]string{"meta.helm.sh/release-name": w.key.Name, "meta.helm.sh/release-namespace": w.key.Namespace})
+		must(w.cluster.Kubectl(t, string(must(o.MarshalJSON())(t)), "apply", "--server-side", "--field-manager=helm", "-n", w.key.Namespace, "-f", "-"))(t)
+	}
+	stale.Revision = 2
+	if err := store.Create(t.Context(), stale); err != nil {
+		t.Fatal(err)
+	}
+	w.deploy("b")
+	w.settledAt("b")
 }
 
 func TestABusyReleaseNamesItsHolder(t *testing.T) {
