@@ -1,0 +1,4 @@
+color: blue
+gate: open
+hook: false
+workload: false
