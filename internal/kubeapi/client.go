@@ -18,6 +18,7 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	clienttransport "k8s.io/client-go/transport"
 	"k8s.io/client-go/util/flowcontrol"
 )
 
@@ -80,6 +81,12 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 		if c.http, err = rest.HTTPClientFor(&own); err != nil {
 			return nil, fmt.Errorf("cluster credentials: %w", err)
 		}
+	} else if as := own.Impersonate; as.UserName != "" {
+		// Otherwise a caller who means to act as a tenant would act as itself.
+		impersonating := *c.http
+		impersonating.Transport = clienttransport.NewImpersonatingRoundTripper(
+			clienttransport.ImpersonationConfig(as), cmp.Or(c.http.Transport, http.DefaultTransport))
+		c.http = &impersonating
 	}
 	return c, nil
 }

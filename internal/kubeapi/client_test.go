@@ -125,3 +125,25 @@ func TestPathKeepsNamesAsText(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestGivenHTTPClientImpersonates(t *testing.T) {
+	var header http.Header
+	given := &http.Client{Transport: transport(func(r *http.Request) (*http.Response, error) {
+		header = r.Header
+		return reply(200, "{}"), nil
+	})}
+	cfg := &rest.Config{Host: "http://127.0.0.1:1", Impersonate: rest.ImpersonationConfig{UserName: "tenant", Groups: []string{"shop"}}}
+	c, err := New(cfg, Options{HTTPClient: given})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.Do(t.Context(), Request{Path: "/version"}); err != nil {
+		t.Fatal(err)
+	}
+	if header.Get("Impersonate-User") != "tenant" || header.Get("Impersonate-Group") != "shop" {
+		t.Errorf("the request went out as the HTTP client's own user: %v", header)
+	}
+	if _, ok := given.Transport.(transport); !ok {
+		t.Error("the caller's HTTP client was modified")
+	}
+}
