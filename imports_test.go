@@ -31,7 +31,7 @@ var (
 		oras.land github.com/google/go-containerregistry github.com/jackc github.com/ProtonMail sigs.k8s.io/kustomize`)
 	// slowToStart registers every Kubernetes type when a program starts.
 	slowToStart = strings.Fields(`k8s.io/client-go/kubernetes k8s.io/client-go/discovery k8s.io/client-go/dynamic k8s.io/client-go/restmapper`)
-	testKit     = strings.Fields(`internal/testcluster internal/testtools internal/testkubelet internal/faults`)
+	testKit     = strings.Fields(`internal/testcluster internal/testtools internal/testkubelet internal/faults internal/testcorpus`)
 )
 
 // goPackage has this module's paths without their prefix.

@@ -17,6 +17,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/internal/faults"
 	"github.com/fairlead-sdk/fairlead/internal/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 	"github.com/fairlead-sdk/fairlead/internal/testkubelet"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -98,10 +99,7 @@ func TestDeployingAPublicChartAgainWritesNothing(t *testing.T) {
 }
 
 func corpusCluster(t *testing.T, opts testcluster.Options) (string, *testcluster.Cluster) {
-	corpus := os.Getenv("FAIRLEAD_CORPUS")
-	if corpus == "" {
-		t.Skip("set FAIRLEAD_CORPUS to a folder of public charts")
-	}
+	corpus := testcorpus.Dir(t)
 	// No pod runs, so the charts' own webhooks would never answer.
 	opts.APIServerFlags = []string{"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook"}
 	return corpus, testcluster.Start(t, opts)

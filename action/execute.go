@@ -183,7 +183,7 @@ func (x *execution) awaitReady(ctx context.Context) error {
 }
 
 func (x *execution) waitOptions(ctx context.Context) apply.WaitOptions {
-	return apply.WaitOptions{Timeout: x.run.timeout(), Jobs: x.run.Wait == WaitJobs, Rules: x.readiness, Secrets: x.secrets(),
+	return apply.WaitOptions{Timeout: x.run.timeout(), Jobs: x.run.Wait == WaitJobs, Readiness: x.readiness, Secrets: x.secrets(),
 		OnStatus: func(s apply.Status) {
 			x.events.send(ctx, Event{Type: EventStatus, Object: s.Object, Status: s, Message: s.String()})
 		}}

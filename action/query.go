@@ -119,7 +119,7 @@ func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
 	for _, s := range w.steps {
 		objects = append(objects, s.desired)
 	}
-	status.Objects, err = c.cluster.Status(ctx, objects, apply.WaitOptions{Jobs: true, Rules: c.readiness, Secrets: w.secrets()})
+	status.Objects, err = c.cluster.Status(ctx, objects, apply.WaitOptions{Jobs: true, Readiness: c.readiness, Secrets: w.secrets()})
 	for i, o := range status.Objects {
 		if o.State == apply.Missing && w.steps[i].expires() && r.Status == release.Deployed {
 			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "removed after it ran, as its TTL asks"

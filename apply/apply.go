@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/internal/kindorder"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -77,8 +78,8 @@ func (c *Client) arrange(ctx context.Context, objects []*unstructured.Unstructur
 	namespaced := map[Ref]bool{}
 	for _, crd := range objects {
 		if RefOf(crd).isCRD() {
-			kind := Ref{Group: textAt(crd.Object, "spec", "group"), Kind: textAt(crd.Object, "spec", "names", "kind")}
-			namespaced[kind] = textAt(crd.Object, "spec", "scope") == "Namespaced"
+			kind := Ref{Group: nested.Text(crd.Object, "spec", "group"), Kind: nested.Text(crd.Object, "spec", "names", "kind")}
+			namespaced[kind] = nested.Text(crd.Object, "spec", "scope") == "Namespaced"
 		}
 	}
 	var arranged []*unstructured.Unstructured
@@ -162,7 +163,7 @@ func (c *Change) mayCure(refused *RefusedError) bool {
 	case c.Action == Unchanged:
 		return false
 	case ref.isCRD():
-		return textAt(c.Result.Object, "spec", "group") == refused.Object.Group && textAt(c.Result.Object, "spec", "names", "kind") == refused.Object.Kind
+		return nested.Text(c.Result.Object, "spec", "group") == refused.Object.Group && nested.Text(c.Result.Object, "spec", "names", "kind") == refused.Object.Kind
 	case ref.Group == "" && ref.Kind == "Namespace":
 		return ref.Name == refused.Object.Namespace && refused.Reason != ReasonInvalid && refused.Reason != ReasonUnknownField && refused.Reason != ReasonImmutable
 	}

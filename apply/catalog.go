@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -131,19 +132,19 @@ func (c *Client) fetchRoot(ctx context.Context, root string) ([]servedVersion, e
 
 func aggregatedVersions(document map[string]any) []servedVersion {
 	var versions []servedVersion
-	for _, group := range mapsAt(document, "items") {
-		for _, entry := range mapsAt(group, "versions") {
+	for _, group := range nested.Maps(document, "items") {
+		for _, entry := range nested.Maps(group, "versions") {
 			version := servedVersion{broken: entry["freshness"] == "Stale"}
-			version.Group, version.Version = textAt(group, "metadata", "name"), textAt(entry, "version")
-			for _, resource := range mapsAt(entry, "resources") {
+			version.Group, version.Version = nested.Text(group, "metadata", "name"), nested.Text(entry, "version")
+			for _, resource := range nested.Maps(entry, "resources") {
 				kind := servedKind{Resource: Resource{
-					Group: version.Group, Version: version.Version, Kind: textAt(resource, "responseKind", "kind"),
-					Name: textAt(resource, "resource"), Namespaced: resource["scope"] == "Namespaced",
+					Group: version.Group, Version: version.Version, Kind: nested.Text(resource, "responseKind", "kind"),
+					Name: nested.Text(resource, "resource"), Namespaced: resource["scope"] == "Namespaced",
 				}}
-				for _, sub := range mapsAt(resource, "subresources") {
+				for _, sub := range nested.Maps(resource, "subresources") {
 					kind.hasStatus = kind.hasStatus || sub["subresource"] == "status"
 					kind.hasScale = kind.hasScale || sub["subresource"] == "scale"
-					if subkind := textAt(sub, "responseKind", "kind"); subkind != "" {
+					if subkind := nested.Text(sub, "responseKind", "kind"); subkind != "" {
 						version.subkinds = append(version.subkinds, subkind)
 					}
 				}
@@ -163,11 +164,11 @@ func legacyVersions(document map[string]any) []schema.GroupVersion {
 	for _, version := range core {
 		names = append(names, schema.GroupVersion{Version: fmt.Sprint(version)})
 	}
-	for _, group := range mapsAt(document, "groups") {
+	for _, group := range nested.Maps(document, "groups") {
 		first := len(names)
-		for _, entry := range mapsAt(group, "versions") {
-			name := schema.GroupVersion{Group: textAt(group, "name"), Version: textAt(entry, "version")}
-			if name.Version == textAt(group, "preferredVersion", "version") {
+		for _, entry := range nested.Maps(group, "versions") {
+			name := schema.GroupVersion{Group: nested.Text(group, "name"), Version: nested.Text(entry, "version")}
+			if name.Version == nested.Text(group, "preferredVersion", "version") {
 				names = slices.Insert(names, first, name)
 			} else {
 				names = append(names, name)

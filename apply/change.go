@@ -13,7 +13,7 @@ import (
 // Method is a way to bring an object to its desired state.
 type Method string
 
-// The methods. The zero value means ServerSide.
+// The methods. In a [Request], the zero value means ServerSide.
 const (
 	// ServerSide lets the server merge, and track who owns each field.
 	ServerSide Method = "ssa"

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -145,7 +146,7 @@ func (p *planner) editors(owners *merge.Ownership, previous []map[string]any) fu
 			return path, nil
 		}
 		if theirs == nil {
-			theirs = owners.FieldsOf(p.isOthers)
+			theirs = owners.Fields(p.isOthers)
 		}
 		if i := slices.IndexFunc(theirs, path.HasPrefix); i >= 0 {
 			path = theirs[i]
@@ -157,7 +158,7 @@ func (p *planner) editors(owners *merge.Ownership, previous []map[string]any) fu
 // lastApplied reads the live object's annotation. Without a sound one nothing is
 // known to be ours, and so nothing is removed.
 func (p *planner) lastApplied(change *Change) map[string]any {
-	text := textAt(p.live.Object, "metadata", "annotations", LastAppliedAnnotation)
+	text := nested.Text(p.live.Object, "metadata", "annotations", LastAppliedAnnotation)
 	applied, err := decodeTree([]byte(text))
 	if err != nil {
 		problem := "is " + err.Error()
@@ -177,17 +178,17 @@ func (p *planner) withLastApplied(applied map[string]any) (map[string]any, error
 	if !p.kind.Namespaced {
 		written = without(written, "metadata", "namespace")
 	}
-	if at(written, "metadata", "annotations") == nil {
+	if nested.Value(written, "metadata", "annotations") == nil {
 		written = with(written, map[string]any{}, "metadata", "annotations") // as kubectl writes it
 	}
 	if applied != nil && sameValue(applied, written) {
-		return with(p.desired, at(p.live.Object, keys...), keys...), nil
+		return with(p.desired, nested.Value(p.live.Object, keys...), keys...), nil
 	}
 	text, err := json.Marshal(written)
 	if err != nil {
 		return nil, invalid(p.ref, Cause{Message: secretsOf(p.sources...).scrub(err.Error())})
 	}
-	if annotations := at(p.desired, keys[:2]...); annotations != nil && mapAt(p.desired, keys[:2]...) == nil {
+	if annotations := nested.Value(p.desired, keys[:2]...); annotations != nil && nested.Map(p.desired, keys[:2]...) == nil {
 		return nil, invalid(p.ref, Cause{Field: "metadata.annotations", Message: "expected a map"})
 	}
 	return with(p.desired, string(text)+"\n", keys...), nil

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
@@ -25,13 +26,13 @@ func UpgradeCRD(live, desired *unstructured.Unstructured) (upgraded *unstructure
 	if live == nil {
 		return upgraded, nil
 	}
-	if conversion := mapAt(live.Object, "spec", "conversion"); conversion != nil {
+	if conversion := nested.Map(live.Object, "spec", "conversion"); conversion != nil {
 		upgraded.Object = with(upgraded.Object, yamltree.CopyMap(conversion), "spec", "conversion")
 	}
 	var found narrowings
-	before, after := mapAt(live.Object, "spec"), mapAt(desired.Object, "spec")
+	before, after := nested.Map(live.Object, "spec"), nested.Map(desired.Object, "spec")
 	for _, keys := range [][]string{{"scope"}, {"names", "kind"}} {
-		if was, now := textAt(before, keys...), textAt(after, keys...); was != now {
+		if was, now := nested.Text(before, keys...), nested.Text(after, keys...); was != now {
 			found.add("the %s changes from %s to %s", keys[len(keys)-1], was, now)
 		}
 	}
@@ -39,15 +40,15 @@ func UpgradeCRD(live, desired *unstructured.Unstructured) (upgraded *unstructure
 		found.add("unknown fields are no longer kept")
 	}
 	versions := map[string]map[string]any{}
-	for _, version := range mapsAt(after, "versions") {
-		versions[textAt(version, "name")] = version
+	for _, version := range nested.Maps(after, "versions") {
+		versions[nested.Text(version, "name")] = version
 	}
-	for _, was := range mapsAt(before, "versions") {
-		name := textAt(was, "name")
+	for _, was := range nested.Maps(before, "versions") {
+		name := nested.Text(was, "name")
 		found.compareVersion(name, was, versions[name])
 		delete(versions, name)
 	}
-	if len(versions) > 0 && textAt(after, "conversion", "strategy") == "Webhook" && textAt(before, "conversion", "strategy") != "Webhook" {
+	if len(versions) > 0 && nested.Text(after, "conversion", "strategy") == "Webhook" && nested.Text(before, "conversion", "strategy") != "Webhook" {
 		found.add("a new version needs a conversion webhook, and the live definition has none")
 	}
 	return upgraded, found
@@ -66,14 +67,14 @@ func (n *narrowings) compareVersion(name string, was, now map[string]any) {
 		n.add("version %s is no longer served", name)
 	}
 	for _, subresource := range []string{"scale", "status"} {
-		if at(was, "subresources", subresource) != nil && at(now, "subresources", subresource) == nil {
+		if nested.Value(was, "subresources", subresource) != nil && nested.Value(now, "subresources", subresource) == nil {
 			n.add("version %s loses its %s subresource", name, subresource)
 		}
 	}
 	if lost := missingFrom(was["selectableFields"], now["selectableFields"]); len(lost) > 0 {
 		n.add("version %s loses a selectable field", name)
 	}
-	n.compareSchema(name, mapAt(was, "schema", "openAPIV3Schema"), mapAt(now, "schema", "openAPIV3Schema"))
+	n.compareSchema(name, nested.Map(was, "schema", "openAPIV3Schema"), nested.Map(now, "schema", "openAPIV3Schema"))
 }
 
 const keepsUnknown = "x-kubernetes-preserve-unknown-fields"
@@ -90,11 +91,11 @@ func (n *narrowings) compareSchema(path string, was, now map[string]any) {
 		}
 	}
 	open := now[keepsUnknown] == true
-	before, after := mapAt(was, "properties"), mapAt(now, "properties")
+	before, after := nested.Map(was, "properties"), nested.Map(now, "properties")
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		switch {
 		case after[name] != nil:
-			n.compareSchema(path+"."+name, mapAt(before, name), mapAt(after, name))
+			n.compareSchema(path+"."+name, nested.Map(before, name), nested.Map(after, name))
 		case !open:
 			n.add("%s.%s is removed", path, name)
 		}
@@ -102,7 +103,7 @@ func (n *narrowings) compareSchema(path string, was, now map[string]any) {
 	// Where anything was kept, a newly declared property may meet stored values.
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		if was[keepsUnknown] == true && before[name] == nil {
-			n.compareSchema(path+"."+name, nil, mapAt(after, name))
+			n.compareSchema(path+"."+name, nil, nested.Map(after, name))
 		}
 	}
 	for _, keyword := range []string{"items", "additionalProperties"} {
@@ -113,7 +114,7 @@ func (n *narrowings) compareSchema(path string, was, now map[string]any) {
 				n.add("%s: %s is removed", path, keyword)
 			}
 		default:
-			n.compareSchema(path+"[*]", mapAt(was, keyword), mapAt(now, keyword))
+			n.compareSchema(path+"[*]", nested.Map(was, keyword), nested.Map(now, keyword))
 		}
 	}
 }
@@ -164,7 +165,7 @@ func tightens(keyword string, was, now map[string]any) bool {
 
 func rulesOf(schema map[string]any) []any {
 	var rules []any
-	for _, validation := range mapsAt(schema, "x-kubernetes-validations") {
+	for _, validation := range nested.Maps(schema, "x-kubernetes-validations") {
 		rules = append(rules, validation["rule"])
 	}
 	return rules

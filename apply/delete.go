@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // DeleteOptions tunes Delete.
@@ -117,5 +118,5 @@ func (c *Client) Allowed(ctx context.Context, verb string, resource Resource, na
 	if err != nil {
 		return false, err
 	}
-	return at(review.Object, "status", "allowed") == true, nil
+	return nested.Value(review.Object, "status", "allowed") == true, nil
 }

@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // inspection is one round's view of a namespace. Each list is fetched when it
@@ -91,7 +93,7 @@ func (in *inspection) examine(ctx context.Context, u *unstructured.Unstructured)
 }
 
 func hasFailed(u *unstructured.Unstructured) bool {
-	return textAt(u.Object, "status", "phase") == "Failed" || judgeJob(u).state == Failed
+	return nested.Text(u.Object, "status", "phase") == "Failed" || judgeJob(u).state == Failed
 }
 
 func newFinding(problem Problem, object Ref, container, message string) finding {

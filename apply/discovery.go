@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 const (
@@ -221,15 +222,15 @@ func (c *Client) reloadCatalog(ctx context.Context) (loaded *catalog, err error)
 
 // expect notes that a CRD was written, so that its kinds are about to be listed.
 func (d *discoveryCache) expect(crd *unstructured.Unstructured) {
-	group, _ := at(crd.Object, "spec", "group").(string)
-	kind, _ := at(crd.Object, "spec", "names", "kind").(string)
+	group, _ := nested.Value(crd.Object, "spec", "group").(string)
+	kind, _ := nested.Value(crd.Object, "spec", "names", "kind").(string)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.current = nil
 	if d.expected == nil {
 		d.expected = map[schema.GroupVersionKind]time.Time{}
 	}
-	for _, version := range mapsAt(crd.Object, "spec", "versions") {
+	for _, version := range nested.Maps(crd.Object, "spec", "versions") {
 		if name, ok := version["name"].(string); ok && version["served"] == true {
 			d.expected[schema.GroupVersionKind{Group: group, Version: name, Kind: kind}] = time.Now().Add(announceWithin)
 		}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // lostVersion returns the API version that stops a server-side apply because an
@@ -25,7 +27,7 @@ func (c *Client) forgetVersion(ctx context.Context, t *target, lost string) erro
 		return err
 	}
 	var entries []any
-	for _, entry := range mapsAt(live.Object, "metadata", "managedFields") {
+	for _, entry := range nested.Maps(live.Object, "metadata", "managedFields") {
 		if entry["apiVersion"] == lost {
 			entry = maps.Clone(entry)
 			entry["apiVersion"] = live.GetAPIVersion()

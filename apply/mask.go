@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -86,7 +87,7 @@ func maskSecret(secret, other *unstructured.Unstructured, marker string, hidden 
 			}
 			return masked
 		}
-		if other == nil || sameValue(value, at(other.Object, keys...)) {
+		if other == nil || sameValue(value, nested.Value(other.Object, keys...)) {
 			return maskField(merge.FieldPath(keys...), value, hiddenValue, hidden)
 		}
 		return maskField(merge.FieldPath(keys...), value, marker, hidden)

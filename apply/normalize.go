@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"maps"
 	"slices"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // normalize returns what an object asks for, in the terms in which the server
@@ -14,7 +16,7 @@ func normalize(object map[string]any, kind servedKind) map[string]any {
 	if kind.hasStatus {
 		delete(tree, "status")
 	}
-	if metadata := maps.Clone(mapAt(tree, "metadata")); metadata != nil {
+	if metadata := maps.Clone(nested.Map(tree, "metadata")); metadata != nil {
 		for _, key := range serverMetadata {
 			delete(metadata, key)
 		}
@@ -26,7 +28,7 @@ func normalize(object map[string]any, kind servedKind) map[string]any {
 	if hasFixedSchema(kind.Resource) {
 		pruned, _ := withoutNulls(tree, "")
 		tree = pruned.(map[string]any)
-	} else if replicas, set := mapAt(tree, "spec")["replicas"]; set && replicas == nil {
+	} else if replicas, set := nested.Map(tree, "spec")["replicas"]; set && replicas == nil {
 		tree = without(tree, "spec", "replicas")
 	}
 	if kind.Group == "" && kind.Kind == "Secret" {
@@ -106,11 +108,11 @@ func isStringMap(name, key string) bool {
 // Anything malformed stays where it is, for the server to name.
 func foldStringData(secret map[string]any) {
 	plain, ok := secret["stringData"].(map[string]any)
-	if !ok || secret["data"] != nil && mapAt(secret, "data") == nil {
+	if !ok || secret["data"] != nil && nested.Map(secret, "data") == nil {
 		return
 	}
 	data := map[string]any{}
-	maps.Copy(data, mapAt(secret, "data"))
+	maps.Copy(data, nested.Map(secret, "data"))
 	for key, value := range plain {
 		text, ok := value.(string)
 		if !ok {

@@ -46,7 +46,7 @@ func (p *planner) adopt(owners *merge.Ownership) (notes []string) {
 	}
 	// Fields that were labelled or patched by hand to the very values that we set.
 	var agreed []merge.Path
-	for _, path := range owners.FieldsOf(isKubectl) {
+	for _, path := range owners.Fields(isKubectl) {
 		have, _ := path.Get(p.live.Object)
 		if want, found := path.Get(p.desired); found && sameValue(have, want) {
 			agreed = append(agreed, path)
@@ -126,7 +126,7 @@ func (a *application) repairOwnership() (err error) {
 // defaultsInEmptyBlocks lists what client-side writes have made ours in blocks
 // that we set to {}. Pruning all of a block would remove the block as well.
 func (a *application) defaultsInEmptyBlocks() []merge.Path {
-	return slices.DeleteFunc(a.owners.FieldsOf(a.isOurs), func(path merge.Path) bool {
+	return slices.DeleteFunc(a.owners.Fields(a.isOurs), func(path merge.Path) bool {
 		block, _ := path.Parent().Get(a.desired)
 		return !isEmptyMap(block) || a.ref.isSecret() || slices.ContainsFunc(a.previous, func(old map[string]any) bool {
 			_, set := path.Get(old)

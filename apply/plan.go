@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -148,9 +149,9 @@ func (p *planner) reread(ctx context.Context) error {
 	}
 	known := p.request.Live
 	if live != nil && (known == nil || known.GetUID() != live.GetUID()) && !p.request.Adopt && p.method != LastApplied {
-		wanted := mapAt(p.desired, "metadata", "annotations")
+		wanted := nested.Map(p.desired, "metadata", "annotations")
 		for _, key := range slices.Sorted(maps.Keys(wanted)) {
-			if value := at(live.Object, "metadata", "annotations", key); value != nil && !sameValue(value, wanted[key]) {
+			if value := nested.Value(live.Object, "metadata", "annotations", key); value != nil && !sameValue(value, wanted[key]) {
 				return &RefusedError{Object: p.ref, Reason: ReasonExists, Message: fmt.Sprintf("someone else has just created it, with another value for the annotation %q", key)}
 			}
 		}
@@ -271,7 +272,7 @@ func (p *planner) threeWay(previous []map[string]any, desired map[string]any) (m
 		}
 	}
 	if p.leavesReplicas() {
-		merged = with(merged, at(p.live.Object, "spec", "replicas"), "spec", "replicas")
+		merged = with(merged, nested.Value(p.live.Object, "spec", "replicas"), "spec", "replicas")
 	}
 	return merged, nil
 }
@@ -279,7 +280,7 @@ func (p *planner) threeWay(previous []map[string]any, desired map[string]any) (m
 // leavesReplicas reports whether the live count of replicas is to stay because
 // the desired object has none. Removing the field would scale to one.
 func (p *planner) leavesReplicas() bool {
-	return (p.kind.hasScale || p.kind.Group == "apps") && at(p.desired, "spec", "replicas") == nil && at(p.live.Object, "spec", "replicas") != nil
+	return (p.kind.hasScale || p.kind.Group == "apps") && nested.Value(p.desired, "spec", "replicas") == nil && nested.Value(p.live.Object, "spec", "replicas") != nil
 }
 
 // unmergeable turns a fault that merging finds in the desired object into the
@@ -324,7 +325,7 @@ func (p *planner) isStringData(path merge.Path) bool {
 	if !p.ref.isSecret() || p.method != ServerSide {
 		return false
 	}
-	for key := range mapAt(p.request.Desired.Object, "stringData") {
+	for key := range nested.Map(p.request.Desired.Object, "stringData") {
 		if path.Equal(merge.FieldPath("data", key)) {
 			return true
 		}
@@ -355,6 +356,6 @@ func restarts(change *Change) bool {
 		return change.Action == Recreate
 	}
 	template := merge.FieldPath("spec", "template")
-	return textAt(change.Result.Object, "spec", "updateStrategy", "type") != "OnDelete" &&
+	return nested.Text(change.Result.Object, "spec", "updateStrategy", "type") != "OnDelete" &&
 		slices.ContainsFunc(change.Fields, func(field merge.Change) bool { return field.Path.HasPrefix(template) })
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -146,11 +147,11 @@ func (c *Client) listPage(ctx context.Context, resource Resource, q pageQuery) (
 		return nil, "", err
 	}
 	apiVersion := resource.GroupVersionKind().GroupVersion().String()
-	for _, item := range mapsAt(list, "items") {
+	for _, item := range nested.Maps(list, "items") {
 		item["apiVersion"], item["kind"] = apiVersion, resource.Kind
 		items = append(items, &unstructured.Unstructured{Object: item})
 	}
-	return items, textAt(list, "metadata", "continue"), nil
+	return items, nested.Text(list, "metadata", "continue"), nil
 }
 
 // ReadOptions tunes Read.

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // State is how far an object is from being usable.
@@ -70,7 +72,7 @@ func judgeReadiness(live, first *unstructured.Unstructured, opts *WaitOptions) v
 		return judgeDeployment(live, first)
 	case "apps/DaemonSet":
 		// Its pods are replaced only by hand, so being up to date is not awaited.
-		if textAt(live.Object, "spec", "updateStrategy", "type") == "OnDelete" && generationObserved(live) &&
+		if nested.Text(live.Object, "spec", "updateStrategy", "type") == "OnDelete" && generationObserved(live) &&
 			statusNumber(live, "status", "numberReady") >= statusNumber(live, "status", "desiredNumberScheduled") {
 			return verdict{state: Ready, message: "pods are ready, and are updated when deleted"}
 		}
@@ -79,7 +81,7 @@ func judgeReadiness(live, first *unstructured.Unstructured, opts *WaitOptions) v
 }
 
 func judgeByRule(live *unstructured.Unstructured, opts *WaitOptions) (verdict, bool) {
-	rule := opts.Rules[live.GroupVersionKind().GroupKind()]
+	rule := opts.Readiness[live.GroupVersionKind().GroupKind()]
 	if rule == nil {
 		return verdict{}, false
 	}
@@ -176,11 +178,11 @@ func judgeJob(job *unstructured.Unstructured) verdict {
 // judgePod differs from kstatus, which calls a failed pod current and gives up
 // on one that is crashing or unschedulable, though both can recover.
 func judgePod(pod *unstructured.Unstructured, toCompletion bool) verdict {
-	switch phase := textAt(pod.Object, "status", "phase"); {
+	switch phase := nested.Text(pod.Object, "status", "phase"); {
 	case phase == "Succeeded":
 		return ranToEnd
 	case phase == "Failed":
-		return verdict{state: Failed, message: textAt(pod.Object, "status", "reason")}
+		return verdict{state: Failed, message: nested.Text(pod.Object, "status", "reason")}
 	case phase == "Running" && toCompletion:
 		return verdict{state: Pending, message: "running"}
 	case phase == "Running" && findCondition(pod, "Ready").status == "True":

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -30,7 +31,7 @@ func (p *planner) planRecreate(ctx context.Context, change *Change, immutable er
 		return err
 	}
 	if p.leavesReplicas() {
-		body = with(body, at(p.live.Object, "spec", "replicas"), "spec", "replicas")
+		body = with(body, nested.Value(p.live.Object, "spec", "replicas"), "spec", "replicas")
 	}
 	for _, conflict := range change.Conflicts {
 		if conflict.Resolution == Yield && conflict.Live != nil {
@@ -65,13 +66,13 @@ func (p *planner) withoutHeldAddresses(body map[string]any) map[string]any {
 		return body
 	}
 	for _, key := range []string{"clusterIP", "clusterIPs", "healthCheckNodePort"} {
-		if sameValue(at(body, "spec", key), at(p.live.Object, "spec", key)) && at(p.live.Object, "spec", "clusterIP") != "None" {
+		if sameValue(nested.Value(body, "spec", key), nested.Value(p.live.Object, "spec", key)) && nested.Value(p.live.Object, "spec", "clusterIP") != "None" {
 			body = without(body, "spec", key)
 		}
 	}
-	held := mapsAt(p.live.Object, "spec", "ports")
+	held := nested.Maps(p.live.Object, "spec", "ports")
 	var ports []any
-	for _, port := range mapsAt(body, "spec", "ports") {
+	for _, port := range nested.Maps(body, "spec", "ports") {
 		if slices.ContainsFunc(held, func(other map[string]any) bool { return sameValue(other["nodePort"], port["nodePort"]) }) {
 			port = without(port, "nodePort")
 		}
@@ -83,7 +84,7 @@ func (p *planner) withoutHeldAddresses(body map[string]any) map[string]any {
 // propagationFor spares the claims that a StatefulSet would take with it; its
 // successor adopts them, and the pods.
 func propagationFor(live *unstructured.Unstructured) metav1.DeletionPropagation {
-	if textAt(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete" {
+	if nested.Text(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete" {
 		return metav1.DeletePropagationOrphan
 	}
 	return metav1.DeletePropagationBackground

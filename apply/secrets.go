@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // LastAppliedAnnotation holds the object as kubectl or the LastApplied method
@@ -37,7 +39,7 @@ func secretsOf(objects ...*unstructured.Unstructured) secrets {
 		}
 		found.add(object.Object["data"])
 		found.add(object.Object["stringData"])
-		if text := textAt(object.Object, "metadata", "annotations", LastAppliedAnnotation); text != "" {
+		if text := nested.Text(object.Object, "metadata", "annotations", LastAppliedAnnotation); text != "" {
 			found.spell(text)
 			applied, _ := decodeTree([]byte(text))
 			found.add(applied["data"])

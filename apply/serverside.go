@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -67,14 +68,14 @@ func (p *planner) planServerSide(ctx context.Context, change *Change) error {
 func (p *planner) repeatsPrevious() bool {
 	content := without(p.normalized, "metadata")
 	return len(p.previous) > 0 && !slices.ContainsFunc(p.previous, func(old map[string]any) bool {
-		return !sameValue(without(old, "metadata"), content) || !within(mapAt(old, "metadata"), mapAt(p.desired, "metadata"))
+		return !sameValue(without(old, "metadata"), content) || !within(nested.Map(old, "metadata"), nested.Map(p.desired, "metadata"))
 	})
 }
 
 // within reports whether whole has every value of part.
 func within(part, whole map[string]any) bool {
 	for key, value := range part {
-		if inner, ok := value.(map[string]any); ok && within(inner, mapAt(whole, key)) {
+		if inner, ok := value.(map[string]any); ok && within(inner, nested.Map(whole, key)) {
 			continue
 		}
 		if !sameValue(value, whole[key]) {
@@ -93,8 +94,8 @@ func (p *planner) provenUnchanged() bool {
 
 // appliedEntry returns our server-side entry in an object's managedFields, or nil.
 func (p *planner) appliedEntry(object map[string]any) map[string]any {
-	for _, entry := range mapsAt(object, "metadata", "managedFields") {
-		if entry["manager"] == p.manager && entry["operation"] == merge.OperationApply && textAt(entry, "subresource") == "" {
+	for _, entry := range nested.Maps(object, "metadata", "managedFields") {
+		if entry["manager"] == p.manager && entry["operation"] == merge.OperationApply && nested.Text(entry, "subresource") == "" {
 			return entry
 		}
 	}
@@ -163,14 +164,14 @@ func (a *application) predict(ctx context.Context) error {
 	if err := a.dryRun(ctx, a.change, write{content: contentMerge, body: a.pinned(patch)}); err != nil {
 		return err
 	}
-	a.change.Result.Object = with(a.change.Result.Object, at(predicted, "metadata", "managedFields"), "metadata", "managedFields")
+	a.change.Result.Object = with(a.change.Result.Object, nested.Value(predicted, "metadata", "managedFields"), "metadata", "managedFields")
 	return nil
 }
 
 // withoutPruned removes the defaults that a prediction has put back in place of
 // pruned fields, so that the server works them out anew, as it will for the apply.
 func (a *application) withoutPruned(predicted map[string]any) map[string]any {
-	for _, path := range a.owners.FieldsOf(a.isOurs) {
+	for _, path := range a.owners.Fields(a.isOurs) {
 		// A block goes with the last of its fields.
 		for ; !path.IsZero(); path = path.Parent() {
 			if _, named := path.Get(a.body); named || slices.ContainsFunc(a.owners.Owners(path), a.isOthers) {

@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // decodeTree decodes a JSON object, with whole numbers as int64. Its error quotes
@@ -28,40 +30,12 @@ func decodeObject(data []byte) (*unstructured.Unstructured, error) {
 	return &unstructured.Unstructured{Object: tree}, nil
 }
 
-// at returns the value under a chain of keys without copying it, or nil.
-func at(tree map[string]any, keys ...string) any {
-	value, _, _ := unstructured.NestedFieldNoCopy(tree, keys...)
-	return value
-}
-
-func textAt(tree map[string]any, keys ...string) string {
-	text, _ := at(tree, keys...).(string)
-	return text
-}
-
-func mapAt(tree map[string]any, keys ...string) map[string]any {
-	fields, _ := at(tree, keys...).(map[string]any)
-	return fields
-}
-
-// mapsAt returns those items of a list that are maps.
-func mapsAt(tree map[string]any, keys ...string) []map[string]any {
-	list, _ := at(tree, keys...).([]any)
-	items := make([]map[string]any, 0, len(list))
-	for _, item := range list {
-		if fields, ok := item.(map[string]any); ok {
-			items = append(items, fields)
-		}
-	}
-	return items
-}
-
 // with returns tree with a value set, copying only the maps on the way to it.
 func with(tree map[string]any, value any, keys ...string) map[string]any {
 	copied := make(map[string]any, len(tree)+1)
 	maps.Copy(copied, tree)
 	if len(keys) > 1 {
-		value = with(mapAt(tree, keys[0]), value, keys[1:]...)
+		value = with(nested.Map(tree, keys[0]), value, keys[1:]...)
 	}
 	copied[keys[0]] = value
 	return copied
@@ -75,7 +49,7 @@ func without(tree map[string]any, keys ...string) map[string]any {
 	copied := maps.Clone(tree)
 	if len(keys) == 1 {
 		delete(copied, keys[0])
-	} else if inner := mapAt(tree, keys[0]); inner != nil {
+	} else if inner := nested.Map(tree, keys[0]); inner != nil {
 		copied[keys[0]] = without(inner, keys[1:]...)
 	}
 	return copied

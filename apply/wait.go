@@ -8,20 +8,20 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// DefaultWaitTimeout bounds a wait that has neither a timeout nor a deadline.
-const DefaultWaitTimeout = 5 * time.Minute
+// defaultWaitTimeout bounds a wait that has neither a timeout nor a deadline.
+const defaultWaitTimeout = 5 * time.Minute
 
-// WaitOptions configure a wait. Rules and OnStatus run in the goroutine that
+// WaitOptions configure a wait. The rules and OnStatus run in the goroutine that
 // waits, one call at a time.
 type WaitOptions struct {
 	// Timeout bounds the wait. Zero leaves that to the context's deadline, or
-	// to DefaultWaitTimeout if it has none. Finding the causes for the error
+	// to five minutes if it has none. Finding the causes for the error
 	// takes up to five seconds more.
 	Timeout time.Duration
 	// Jobs makes Wait hold out until Jobs have completed.
 	Jobs bool
-	// Rules replace the built-in judgement for their kinds.
-	Rules map[schema.GroupKind]Rule
+	// Readiness holds rules that replace the built-in judgement for their kinds.
+	Readiness map[schema.GroupKind]Rule
 	// OnStatus hears of each object that has to be waited for, and again when
 	// its state, message or causes change.
 	OnStatus func(Status)
@@ -69,7 +69,7 @@ func (c *Client) await(ctx context.Context, objects []*unstructured.Unstructured
 		return err
 	}
 	if _, ok := ctx.Deadline(); !ok && opts.Timeout == 0 {
-		opts.Timeout = DefaultWaitTimeout
+		opts.Timeout = defaultWaitTimeout
 	}
 	if opts.Timeout != 0 {
 		var cancel context.CancelFunc

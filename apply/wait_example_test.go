@@ -55,7 +55,7 @@ func ExampleRule() {
 		},
 	}
 
-	// Pass the rules as WaitOptions.Rules. Being plain functions, they are easy to try.
+	// Pass the rules as WaitOptions.Readiness. Being plain functions, they are easy to try.
 	database := &unstructured.Unstructured{Object: map[string]any{"status": map[string]any{"phase": "Restoring"}}}
 	fmt.Println(rules[schema.GroupKind{Group: "db.example.com", Kind: "Database"}](database))
 	// Output: Pending phase Restoring

@@ -47,7 +47,7 @@ type awaited struct {
 func (w *waiter) admit(objects []*unstructured.Unstructured) {
 	for _, u := range objects {
 		ref := RefOf(u)
-		ruled := w.opts.Rules[ref.GroupKind()] != nil
+		ruled := w.opts.Readiness[ref.GroupKind()] != nil
 		if w.goal == untilCompleted && !runsOnce(ref) || w.goal == untilReady && isBatchJob(ref) && !w.opts.Jobs && !ruled {
 			continue
 		}

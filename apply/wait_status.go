@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // Status is the state of one object, and what lies behind it.
@@ -136,7 +138,7 @@ func (c *Client) Status(ctx context.Context, objects []*unstructured.Unstructure
 	for i, u := range live {
 		if u == nil {
 			statuses[i] = Status{Object: RefOf(objects[i]), State: Missing}
-			if isBatchJob(statuses[i].Object) && at(objects[i].Object, "spec", "ttlSecondsAfterFinished") != nil {
+			if isBatchJob(statuses[i].Object) && nested.Value(objects[i].Object, "spec", "ttlSecondsAfterFinished") != nil {
 				statuses[i].Message = "its TTL removes it once it has finished"
 			}
 			continue

@@ -266,7 +266,7 @@ func TestWaitDeleted(t *testing.T) {
 
 func TestWaitByRule(t *testing.T) {
 	s := newWaitScene(t)
-	opts := apply.WaitOptions{Timeout: waitLimit, Rules: map[schema.GroupKind]apply.Rule{
+	opts := apply.WaitOptions{Timeout: waitLimit, Readiness: map[schema.GroupKind]apply.Rule{
 		{Kind: "ConfigMap"}: func(live *unstructured.Unstructured) (apply.State, string) {
 			return apply.State(live.GetLabels()["state"]), "says its label"
 		},

@@ -8,15 +8,13 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 )
 
 // corpus returns the archives in FAIRLEAD_CORPUS by file name.
 func corpus(t testing.TB) map[string][]byte {
 	t.Helper()
-	names, _ := filepath.Glob(filepath.Join(os.Getenv("FAIRLEAD_CORPUS"), "charts", "*.tgz"))
-	if len(names) == 0 {
-		t.Skip("FAIRLEAD_CORPUS does not name a folder of public charts")
-	}
+	names := testcorpus.Archives(t)
 	archives := map[string][]byte{}
 	for _, name := range names {
 		archives[filepath.Base(name)] = must(os.ReadFile(name))

@@ -1,5 +1,7 @@
 package chart
 
+import "github.com/fairlead-sdk/fairlead/internal/nested"
+
 const globalKey = "global"
 
 // withGlobals returns a subchart's values with its parent's globals over its
@@ -51,7 +53,7 @@ func (s *resolver) withPooledGlobals(tree, source map[string]any) map[string]any
 	globals := draft{entries: own}
 	for a, value := range own {
 		entries, _ := value.(map[string]any)
-		others, _ := valueAt(source, []string{globalKey, a}).(map[string]any)
+		others := nested.Map(source, globalKey, a)
 		if len(others) == 0 || !s.spend(len(entries)) {
 			continue
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // valueImport is one entry of import-values, as paths in the parent's values.
@@ -38,7 +40,7 @@ func (s *resolver) gatherDefaults(r *Resolved) {
 			if parent != "." {
 				imp.to = strings.Split(parent, ".")
 			}
-			table, ok := valueAt(gathered, imp.from).(map[string]any)
+			table, ok := nested.Value(gathered, imp.from...).(map[string]any)
 			if !ok || !s.spend(len(imp.to)) {
 				continue
 			}
@@ -56,7 +58,7 @@ func importPaths(entry any) (child, parent string, ok bool) {
 	if name, ok := entry.(string); ok {
 		return "exports." + name, ".", true
 	}
-	child, childOK := valueAt(entry, []string{"child"}).(string)
-	parent, parentOK := valueAt(entry, []string{"parent"}).(string)
+	child, childOK := nested.Value(entry, "child").(string)
+	parent, parentOK := nested.Value(entry, "parent").(string)
 	return child, parent, childOK && parentOK
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // Origins lists the places that set the value at path in r.Values: the winner
@@ -86,7 +87,7 @@ func (r *Resolved) writtenOrigins(path []string) []values.Origin {
 
 // pooledOrigins finds the subchart that added a deep global for all to see.
 func (r *Resolved) pooledOrigins(root *Resolved, global []string) []values.Origin {
-	if valueAt(root.final, global) == nil {
+	if nested.Value(root.final, global...) == nil {
 		return nil
 	}
 	var origins []values.Origin

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // constraintKeywords lists what the drafts define, besides annotations and the
@@ -29,7 +31,7 @@ type ruleCompiler struct {
 // compileRules returns nil for a schema that needs the full validator.
 func compileRules(document any) *rule {
 	c := ruleCompiler{defined: map[string]*rule{}, patterns: map[string]*regexp.Regexp{}}
-	if dialect := valueAt(document, []string{"$schema"}); dialect != nil {
+	if dialect := nested.Value(document, "$schema"); dialect != nil {
 		text, _ := dialect.(string)
 		switch strings.Replace(strings.TrimSuffix(text, "#"), "https://", "http://", 1) {
 		case "http://json-schema.org/draft-07/schema":

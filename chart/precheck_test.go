@@ -3,12 +3,11 @@ package chart
 import (
 	"encoding/json"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 )
 
 // comparePrecheck fails if the precheck proves what the full validator refuses.
@@ -121,10 +120,7 @@ func FuzzPrecheck(f *testing.F) {
 
 func TestPrecheckOnCorpus(t *testing.T) {
 	t.Parallel()
-	names, _ := filepath.Glob(filepath.Join(os.Getenv("FAIRLEAD_CORPUS"), "charts", "*.tgz"))
-	if len(names) == 0 {
-		t.Skip("FAIRLEAD_CORPUS does not name a folder of public charts")
-	}
+	names := testcorpus.Archives(t)
 	proved, valid := 0, 0
 	for _, name := range names {
 		c, err := LoadPath(name, LoadOptions{})

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
@@ -142,7 +143,7 @@ func (s *resolver) selectSubcharts(r *Resolved, view, tags map[string]any) {
 
 func isEnabled(d Dependency, view, tags map[string]any) bool {
 	for condition := range strings.SplitSeq(strings.TrimSpace(d.Condition), ",") {
-		if on, ok := valueAt(view, strings.Split(condition, ".")).(bool); ok {
+		if on, ok := nested.Value(view, strings.Split(condition, ".")...).(bool); ok {
 			return on
 		}
 	}
@@ -155,14 +156,6 @@ func isEnabled(d Dependency, view, tags map[string]any) bool {
 		anyOff = anyOff || ok
 	}
 	return !anyOff
-}
-
-func valueAt(tree any, keys []string) any {
-	for _, key := range keys {
-		entries, _ := tree.(map[string]any)
-		tree = entries[key]
-	}
-	return tree
 }
 
 // share hands r and its subcharts their parts of the final values.

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 )
 
 // SchemaError reports values that a chart's values.schema.json refuses. It
@@ -58,23 +60,11 @@ func (e *SchemaError) Error() string {
 
 // String gives the value's path, what is wrong, and where it was set.
 func (v Violation) String() string {
-	text := cmp.Or(formatPath(v.Path), "(top level)") + ": " + v.Message
+	text := cmp.Or(valuepath.Format(v.Path), "(top level)") + ": " + v.Message
 	if len(v.Origins) > 0 {
 		text += " (set by " + v.Origins[0].String() + ")"
 	}
 	return strings.Map(printable, text)
-}
-
-// formatPath writes a path as --set takes it.
-func formatPath(path []string) string {
-	var b strings.Builder
-	for i, key := range path {
-		if i > 0 && !strings.HasPrefix(key, "[") {
-			b.WriteByte('.')
-		}
-		b.WriteString(strings.ReplaceAll(key, ".", `\.`))
-	}
-	return b.String()
 }
 
 // finding is a violation relative to the values of one chart.
@@ -111,7 +101,7 @@ func markIndexes(tree any, keys []string) []string {
 		if index, err := strconv.Atoi(key); isList && err == nil && index < len(list) {
 			tree, keys[i] = list[index], "["+key+"]"
 		} else {
-			tree = valueAt(tree, []string{key})
+			tree = nested.Value(tree, key)
 		}
 	}
 	return keys
@@ -159,7 +149,7 @@ func alternatives(e *jsonschema.ValidationError, p *message.Printer) []finding {
 			rightType = append(rightType, found)
 		}
 		below := found[0].keys[min(len(e.InstanceLocation), len(found[0].keys)):]
-		reasons = append(reasons, strings.TrimSpace(formatPath(below)+" "+found[0].message))
+		reasons = append(reasons, strings.TrimSpace(valuepath.Format(below)+" "+found[0].message))
 	}
 	switch {
 	case len(reasons) == 0:

@@ -153,13 +153,8 @@ func below(set *fieldpath.Set, path fieldpath.Path) *fieldpath.Set {
 	return set
 }
 
-// Fields lists what a manager owns, by any operation, down to the leaves.
-func (o *Ownership) Fields(manager string) []Path {
-	return o.FieldsOf(func(owner Owner) bool { return owner.Manager == manager })
-}
-
-// FieldsOf lists what the chosen entries own, down to the leaves.
-func (o *Ownership) FieldsOf(match func(Owner) bool) []Path {
+// Fields lists what the chosen entries own, down to the leaves.
+func (o *Ownership) Fields(match func(Owner) bool) []Path {
 	all := fieldpath.NewSet()
 	for _, e := range o.entries {
 		if match != nil && match(e.Owner) {

@@ -39,7 +39,7 @@ func TestOwners(t *testing.T) {
 	} {
 		wantLines(t, []string{text + fmt.Sprint(o.Owners(mustPath(t, text)))}, text+want)
 	}
-	wantLines(t, []string{fmt.Sprint(o.Fields("kubectl"))}, `[metadata.labels["a.b"] spec.containers[name=web].image]`)
+	wantLines(t, []string{fmt.Sprint(o.Fields(managedBy("kubectl")))}, `[metadata.labels["a.b"] spec.containers[name=web].image]`)
 }
 
 func TestEditOwnership(t *testing.T) {
@@ -57,7 +57,7 @@ func TestEditOwnership(t *testing.T) {
 	again, err := ReadOwnership(object{"metadata": object{"managedFields": o.ManagedFields()}})
 	check(t, err)
 	wantLines(t,
-		[]string{fmt.Sprint(done), show(again.Entries()[0]), fmt.Sprint(again.Fields("helm")), fmt.Sprint(again.Fields("kubectl")), show(live)},
+		[]string{fmt.Sprint(done), show(again.Entries()[0]), fmt.Sprint(again.Fields(managedBy("helm"))), fmt.Sprint(again.Fields(managedBy("kubectl"))), show(live)},
 		"[true false true true false]",
 		`{"manager":"helm","operation":"Apply","apiVersion":"v1","time":"2026-01-02T03:04:05Z"}`,
 		"[metadata.labels.unowned spec.containers[name=web].image spec.containers[name=web].name]",

@@ -25,6 +25,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"github.com/fairlead-sdk/fairlead/internal/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
@@ -307,7 +308,7 @@ func verifyPrediction(t *testing.T, predicted, actual object, opts Options) {
 		}
 	}
 	for _, manager := range []string{"a", "b", "c"} {
-		if g, w := fmt.Sprint(got.Fields(manager)), fmt.Sprint(want.Fields(manager)); g != w {
+		if g, w := fmt.Sprint(got.Fields(managedBy(manager))), fmt.Sprint(want.Fields(managedBy(manager))); g != w {
 			t.Errorf("%s owns\n%s\nbut was predicted to own\n%s", manager, w, g)
 		}
 	}
@@ -407,19 +408,14 @@ func testAPIService(t *testing.T, s server) {
 // TestCorpus applies what Helm renders from public charts. Nearly all of it must
 // be proved unchanged, none of it wrongly, and none may show drift.
 func TestCorpus(t *testing.T) {
-	corpus := os.Getenv("FAIRLEAD_CORPUS")
-	if corpus == "" {
-		t.Skip("FAIRLEAD_CORPUS does not name a folder of charts")
-	}
+	charts := testcorpus.Archives(t)
 	s := startServer(t)
-	charts, err := filepath.Glob(filepath.Join(corpus, "charts", "*.tgz"))
-	check(t, err)
 	schemas := map[string]*Schema{}
 	var applied, proved, edits int
 	for i, chart := range charts {
 		name := strings.TrimSuffix(filepath.Base(chart), ".tgz")
 		args := []string{"template", fmt.Sprint("r", i), chart, "--include-crds", "--no-hooks"}
-		if required := filepath.Join(corpus, "values", name, "required.yaml"); fileExists(required) {
+		if required := filepath.Join(testcorpus.Dir(t), "values", name, "required.yaml"); fileExists(required) {
 			args = append(args, "-f", required)
 		}
 		manifest, err := s.Helm4(t, args...)

@@ -11,8 +11,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// DefaultMaxSize is the default limit on a record's JSON, in bytes.
-const DefaultMaxSize = 128 << 20
+// DefaultMaxBytes is the default limit on a record's JSON, in bytes.
+const DefaultMaxBytes = 128 << 20
 
 // TooLargeError reports a record that is over a size limit.
 type TooLargeError struct {
@@ -28,9 +28,9 @@ var errNotARecord = errors.New("not a release record: it has no name or no statu
 // Codec turns records into the payload that Helm's stores hold, which is base64
 // of gzip of JSON, and back. The zero value is ready to use.
 type Codec struct {
-	// MaxSize limits a record's JSON, when writing as well as when reading, so
-	// that a small payload cannot unpack to fill memory. 0 means DefaultMaxSize.
-	MaxSize int
+	// MaxBytes limits a record's JSON, when writing as well as when reading, so
+	// that a small payload cannot unpack to fill memory. 0 means DefaultMaxBytes.
+	MaxBytes int
 }
 
 // Encode returns the payload of a record, using the zero Codec.
@@ -40,10 +40,10 @@ func Encode(r *Release) ([]byte, error) { return Codec{}.Encode(r) }
 func Decode(payload []byte) (*Release, error) { return Codec{}.Decode(payload) }
 
 func (c Codec) maxSize() int {
-	if c.MaxSize <= 0 {
-		return DefaultMaxSize
+	if c.MaxBytes <= 0 {
+		return DefaultMaxBytes
 	}
-	return c.MaxSize
+	return c.MaxBytes
 }
 
 // Encode returns the payload of a record.

@@ -175,7 +175,7 @@ func TestBadRecords(t *testing.T) {
 }
 
 func TestSizeLimit(t *testing.T) {
-	r, codec := storagetest.Sample(web, 1), release.Codec{MaxSize: 1 << 16}
+	r, codec := storagetest.Sample(web, 1), release.Codec{MaxBytes: 1 << 16}
 	r.Notes = strings.Repeat("a", 1<<20)
 	payload := ok(release.Encode(r))
 	_, encodeErr := codec.Encode(r)
@@ -184,7 +184,7 @@ func TestSizeLimit(t *testing.T) {
 	head, parts := split(t, r, 2000)
 	_, joinErr := codec.Join(ok(codec.Decode(head)), parts)
 	for _, err := range []error{encodeErr, decodeErr, summaryErr, joinErr} {
-		if tooLarge, is := errors.AsType[*release.TooLargeError](err); !is || tooLarge.Limit != codec.MaxSize {
+		if tooLarge, is := errors.AsType[*release.TooLargeError](err); !is || tooLarge.Limit != codec.MaxBytes {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -197,7 +197,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(unpack(head))
 	f.Add(ok(json.Marshal(storagetest.Sample(web, 2))))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		codec, payload := release.Codec{MaxSize: 1 << 20}, base64.StdEncoding.AppendEncode(nil, data)
+		codec, payload := release.Codec{MaxBytes: 1 << 20}, base64.StdEncoding.AppendEncode(nil, data)
 		_, _ = codec.Summarize(bytes.NewReader(payload))
 		r, err := codec.Decode(payload)
 		if err != nil {

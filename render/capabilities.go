@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
@@ -97,10 +98,10 @@ func servedAPIs(crd map[string]any) []string {
 		return nil
 	}
 	group, kind := textAt(crd, "spec", "group"), textAt(crd, "spec", "names", "kind")
-	versions, _ := valueAt(crd, "spec", "versions").([]any)
+	versions, _ := nested.Value(crd, "spec", "versions").([]any)
 	var apis []string
 	for _, version := range versions {
-		if valueAt(version, "served") == true {
+		if nested.Value(version, "served") == true {
 			api := group + "/" + textAt(version, "name")
 			apis = append(apis, api, api+"/"+kind)
 		}

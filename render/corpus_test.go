@@ -16,6 +16,9 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
+	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
@@ -28,10 +31,7 @@ type corpusCase struct {
 // corpus returns the cases that render, or only each chart's first that
 // generates no password, key or time.
 func corpus(t testing.TB, onePerChart bool) []corpusCase {
-	dir := os.Getenv("FAIRLEAD_CORPUS")
-	if dir == "" {
-		t.Skip("FAIRLEAD_CORPUS does not name a folder of public charts")
-	}
+	dir := testcorpus.Dir(t)
 	reader := csv.NewReader(strings.NewReader(string(must(os.ReadFile(filepath.Join(dir, "cases.tsv"))))))
 	reader.Comma = '\t'
 	var cases []corpusCase
@@ -126,7 +126,7 @@ func withValue(tree any, path []string, v any) any {
 	}
 	list, isList := tree.([]any)
 	if !isList {
-		return map[string]any{path[0]: withValue(valueAt(tree, path[0]), path[1:], v)}
+		return map[string]any{path[0]: withValue(nested.Value(tree, path[0]), path[1:], v)}
 	}
 	list = yamltree.Copy(list).([]any)
 	i := must(strconv.Atoi(strings.Trim(path[0], "[]")))
@@ -211,7 +211,7 @@ func TestCorpusFieldsNameTheRightValue(t *testing.T) {
 			} else if slices.ContainsFunc(e.Conditions, isIt) {
 				right, asCondition = right+1, asCondition+1
 			} else {
-				t.Logf("%s: %s is missing from\n%.1500s", c.name, formatPath(path), e)
+				t.Logf("%s: %s is missing from\n%.1500s", c.name, valuepath.Format(path), e)
 			}
 			for _, v := range e.Values[:min(len(e.Values), 4)] { // a checksum has hundreds
 				if v.Path == nil || slices.Equal(v.Path, path) {

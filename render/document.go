@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
@@ -126,13 +127,13 @@ func misshapen(object map[string]any) (field, want string) {
 		return ok || v == nil
 	}
 	for _, field := range []string{"apiVersion", "kind", "metadata.name"} {
-		if !isText(valueAt(object, strings.Split(field, ".")...)) {
+		if !isText(nested.Value(object, strings.Split(field, ".")...)) {
 			return field, "a string"
 		}
 	}
 	var m map[string]any
 	for _, field := range []string{"metadata", "metadata.annotations"} {
-		v := valueAt(object, strings.Split(field, ".")...)
+		v := nested.Value(object, strings.Split(field, ".")...)
 		if m, _ = v.(map[string]any); m == nil && v != nil {
 			return field, "a map"
 		}
@@ -227,25 +228,17 @@ func (p placed) flatten() ([]placed, *flaw) {
 			return nil, &flaw{p.doc.lineOf(field), err.Error(), ErrInvalidDocument}
 		}
 		own := Object{&unstructured.Unstructured{Object: object}, p.Source, strings.TrimSuffix(string(text), "\n")}
-		nested, bad := placed{own, p.doc, field + "."}.flatten()
+		inner, bad := placed{own, p.doc, field + "."}.flatten()
 		if bad != nil {
 			return nil, bad
 		}
-		all = append(all, nested...)
+		all = append(all, inner...)
 	}
 	return all, nil
 }
 
-func valueAt(tree any, keys ...string) any {
-	for _, key := range keys {
-		entries, _ := tree.(map[string]any)
-		tree = entries[key]
-	}
-	return tree
-}
-
 // textAt reads a scalar as text, as Helm does with an unquoted name or weight.
 func textAt(tree any, keys ...string) string {
-	text, _ := engine.ScalarText(valueAt(tree, keys...))
+	text, _ := engine.ScalarText(nested.Value(tree, keys...))
 	return text
 }

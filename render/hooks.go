@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // Hook is an object that is created at a point in a release's life, and is no
@@ -29,7 +31,7 @@ const (
 // addHook takes a document if it is annotated as a hook. As under Helm, one
 // unknown event makes it drop the whole document.
 func (r *Result) addHook(d *document) bool {
-	annotations, _ := valueAt(d.tree, "metadata", "annotations").(map[string]any)
+	annotations, _ := nested.Value(d.tree, "metadata", "annotations").(map[string]any)
 	if _, isHook := annotations[hookAnnotation]; !isHook {
 		return false
 	}

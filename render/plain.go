@@ -25,8 +25,8 @@ import (
 
 // ManifestOptions configure the reading of plain manifests.
 type ManifestOptions struct {
-	// MaxSize is the most bytes in all files together: 64 MiB if zero.
-	MaxSize int
+	// MaxBytes is the most bytes in all files together: 64 MiB if zero.
+	MaxBytes int
 }
 
 // Manifests returns a source of the .yaml, .yml and .json files in fsys and
@@ -81,7 +81,7 @@ type manifestReader struct {
 }
 
 func newManifestReader(opts ManifestOptions) *manifestReader {
-	return &manifestReader{limit: cmp.Or(opts.MaxSize, 64<<20)}
+	return &manifestReader{limit: cmp.Or(opts.MaxBytes, 64<<20)}
 }
 
 func (m *manifestReader) source(name string) (Source, error) {
@@ -157,7 +157,7 @@ func (m *manifestReader) read(name string, r io.Reader) error {
 		return fmt.Errorf("reading %s: %w", name, err)
 	}
 	if m.size += len(data); m.size > m.limit {
-		return &Error{File: name, Message: fmt.Sprintf("the manifests are larger than MaxSize, %d bytes", m.limit),
+		return &Error{File: name, Message: fmt.Sprintf("the manifests are larger than MaxBytes, %d bytes", m.limit),
 			cause: &LimitError{What: "the size of the manifests", Max: m.limit}}
 	}
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 func must[T any](v T, err error) T {
@@ -133,7 +134,7 @@ func TestObjectsAreSortedFlattenedAndDistinct(t *testing.T) {
 	if n := strings.Count(r.Manifest, "kind: Service"); n != 3 {
 		t.Errorf("the manifest has %d Services, want all 3", n)
 	}
-	if port := valueAt(r.Objects[1].Object, "spec", "port"); port != int64(80) {
+	if port := nested.Value(r.Objects[1].Object, "spec", "port"); port != int64(80) {
 		t.Errorf("port is %#v", port)
 	}
 }

@@ -23,7 +23,7 @@ func (f files) plain(t testing.TB) (*Result, error) {
 	for name, text := range f {
 		fsys[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	source, err := Manifests(fsys, ManifestOptions{MaxSize: 1 << 20})
+	source, err := Manifests(fsys, ManifestOptions{MaxBytes: 1 << 20})
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
@@ -138,7 +139,7 @@ func (t *tracedRendering) value(in *engine.Input) Value {
 		if i := slices.IndexFunc(paths[:len(paths)-1], func(p []string) bool { return len(resolved.Origins(p)) > 0 }); i >= 0 {
 			path = paths[i]
 		}
-		v.Name, v.Path = strings.TrimPrefix(formatPath(path), "."), path
+		v.Name, v.Path = valuepath.Format(path), path
 		for i := range v.Origins {
 			// An overridden secret may be in use elsewhere, even if the winner is empty.
 			v.Secret = v.Secret || t.secrets.at(in) && isSecretKind(v.Origins[i].Value)
@@ -149,21 +150,13 @@ func (t *tracedRendering) value(in *engine.Input) Value {
 	case root == ".Files" && len(path) == 1:
 		v.Name = fmt.Sprintf(".Files %q", path[0])
 	case strings.HasPrefix(root, "."):
-		v.Name = root + formatPath(path)
+		v.Name = root + below(path)
 	default:
-		v.Name = root + "()" + formatPath(path)
+		v.Name = root + "()" + below(path)
 	}
 	v.Value = shown(in.Value)
 	return v
 }
 
-func formatPath(path []string) string {
-	var b strings.Builder
-	for _, key := range path {
-		if !strings.HasPrefix(key, "[") {
-			b.WriteByte('.')
-		}
-		b.WriteString(strings.ReplaceAll(key, ".", `\.`))
-	}
-	return b.String()
-}
+// below spells a path as it follows the name of a built-in object or a call.
+func below(path []string) string { return valuepath.Format(append([]string{""}, path...)) }

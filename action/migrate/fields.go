@@ -42,7 +42,7 @@ func (m *Migrator) takeFields(stored, live *unstructured.Unstructured) ([]any, e
 	}
 	owners.Drop(tiller)
 	// What nobody is known to have set, we did; what others have changed is theirs.
-	if theirs := owners.FieldsOf(func(o merge.Owner) bool { return !ours(o) && !manifest(o) }); len(theirs) > 0 {
+	if theirs := owners.Fields(func(o merge.Owner) bool { return !ours(o) && !manifest(o) }); len(theirs) > 0 {
 		owners.Drop(manifest, theirs...)
 	}
 	owners.Transfer(func(o merge.Owner) bool { return ours(o) || manifest(o) }, m.manager)

@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 const controllerManager = "kube-controller-manager"
@@ -68,10 +70,10 @@ func (c *Cluster) reconcile(k key) {
 	case "Pod":
 		c.runPod(k, o)
 	case "PersistentVolumeClaim":
-		spec := treeAt(o.Object, "spec")
-		c.setStatus(k, tree{"phase": "Bound", "accessModes": spec["accessModes"], "capacity": at(spec, "resources", "requests")})
+		spec := nested.Map(o.Object, "spec")
+		c.setStatus(k, tree{"phase": "Bound", "accessModes": spec["accessModes"], "capacity": nested.Value(spec, "resources", "requests")})
 	case "Service":
-		if textAt(o.Object, "spec", "type") == "LoadBalancer" {
+		if nested.Text(o.Object, "spec", "type") == "LoadBalancer" {
 			c.setStatus(k, tree{"loadBalancer": tree{"ingress": []any{tree{"hostname": k.name + ".memcluster.invalid"}}}})
 		}
 	case "PodDisruptionBudget":
@@ -105,8 +107,8 @@ func (c *Cluster) edit(k key, subresource string, change func(o *object)) {
 func (c *Cluster) setStatus(k key, status tree) {
 	c.edit(k, "status", func(o *object) {
 		status = runtime.DeepCopyJSON(status)
-		for _, next := range treesAt(status, "conditions") {
-			for _, last := range treesAt(o.Object, "status", "conditions") {
+		for _, next := range nested.Maps(status, "conditions") {
+			for _, last := range nested.Maps(o.Object, "status", "conditions") {
 				if next["type"] == last["type"] && next["status"] == last["status"] {
 					carry(next, last, "lastTransitionTime")
 				}

@@ -17,6 +17,8 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 	"k8s.io/kube-openapi/pkg/validation/validate"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 const (
@@ -103,16 +105,16 @@ func definitionKey(name schema.GroupResource) key {
 
 // definedBy returns the resources of a CustomResourceDefinition.
 func definedBy(crd *object) ([]*resource, error) {
-	spec := treeAt(crd.Object, "spec")
-	name := schema.GroupResource{Group: textAt(spec, "group"), Resource: textAt(spec, "names", "plural")}
+	spec := nested.Map(crd.Object, "spec")
+	name := schema.GroupResource{Group: nested.Text(spec, "group"), Resource: nested.Text(spec, "names", "plural")}
 	var versions []*resource
 	var types managedfields.TypeConverter
-	for _, v := range treesAt(spec, "versions") {
+	for _, v := range nested.Maps(spec, "versions") {
 		versions = append(versions, &resource{
-			GroupVersionKind: schema.GroupVersionKind{Group: name.Group, Version: textAt(v, "name"), Kind: textAt(spec, "names", "kind")},
-			name:             name, singular: textAt(spec, "names", "singular"), custom: true, served: v["served"] == true,
-			namespaced: spec["scope"] == "Namespaced", status: at(v, "subresources", "status") != nil,
-			schema: treeAt(v, "schema", "openAPIV3Schema"), types: func() managedfields.TypeConverter { return types },
+			GroupVersionKind: schema.GroupVersionKind{Group: name.Group, Version: nested.Text(v, "name"), Kind: nested.Text(spec, "names", "kind")},
+			name:             name, singular: nested.Text(spec, "names", "singular"), custom: true, served: v["served"] == true,
+			namespaced: spec["scope"] == "Namespaced", status: nested.Value(v, "subresources", "status") != nil,
+			schema: nested.Map(v, "schema", "openAPIV3Schema"), types: func() managedfields.TypeConverter { return types },
 		})
 	}
 	types, err := typesOf(versions)
@@ -143,11 +145,11 @@ func addEnvelopes(node, envelope tree) {
 	if node == nil {
 		return
 	}
-	for _, property := range treeAt(node, "properties") {
-		addEnvelopes(asTree(property), envelope)
+	for _, property := range nested.Map(node, "properties") {
+		addEnvelopes(nested.Map(property), envelope)
 	}
-	addEnvelopes(treeAt(node, "items"), envelope)
-	addEnvelopes(treeAt(node, "additionalProperties"), envelope)
+	addEnvelopes(nested.Map(node, "items"), envelope)
+	addEnvelopes(nested.Map(node, "additionalProperties"), envelope)
 	if node[embedded] == true {
 		maps.Copy(child(node, "properties"), envelope)
 	}
@@ -160,21 +162,21 @@ func compile(node tree) (*spec.Schema, error) {
 }
 
 func validateDefinition(crd *object) (errs field.ErrorList) {
-	spec, path := treeAt(crd.Object, "spec"), fieldPath("spec", "versions")
-	if crd.GetName() != textAt(spec, "names", "plural")+"."+textAt(spec, "group") {
+	spec, path := nested.Map(crd.Object, "spec"), fieldPath("spec", "versions")
+	if crd.GetName() != nested.Text(spec, "names", "plural")+"."+nested.Text(spec, "group") {
 		errs = append(errs, field.Invalid(fieldPath("metadata", "name"), crd.GetName(), `must be spec.names.plural+"."+spec.group`))
 	}
-	if group := textAt(spec, "group"); !strings.Contains(group, ".") {
+	if group := nested.Text(spec, "group"); !strings.Contains(group, ".") {
 		errs = append(errs, field.Invalid(fieldPath("spec", "group"), group, "should be a domain with at least one dot"))
 	}
 	var names []any
 	stored := 0
-	for i, v := range treesAt(spec, "versions") {
-		if names = append(names, textAt(v, "name")); v["storage"] == true {
+	for i, v := range nested.Maps(spec, "versions") {
+		if names = append(names, nested.Text(v, "name")); v["storage"] == true {
 			stored++
 		}
 		root := path.Index(i).Child("schema", "openAPIV3Schema")
-		if node := treeAt(v, "schema", "openAPIV3Schema"); node == nil {
+		if node := nested.Map(v, "schema", "openAPIV3Schema"); node == nil {
 			errs = append(errs, field.Required(root, ""))
 		} else if hasReference(node) {
 			errs = append(errs, field.Forbidden(root, "$ref is not supported"))
@@ -183,7 +185,7 @@ func validateDefinition(crd *object) (errs field.ErrorList) {
 	if stored != 1 {
 		errs = append(errs, field.Invalid(path, names, "must have exactly one version marked as storage version"))
 	}
-	used, _ := at(crd.Object, "status", "storedVersions").([]any)
+	used, _ := nested.Value(crd.Object, "status", "storedVersions").([]any)
 	for i, name := range used {
 		if !slices.Contains(names, name) {
 			errs = append(errs, field.Invalid(fieldPath("status", "storedVersions").Index(i), name, fmt.Sprintf("missing from spec.versions; %s was previously a storage version", name)))
@@ -201,28 +203,28 @@ func hasReference(node any) bool {
 	if list, ok := node.([]any); ok {
 		return slices.ContainsFunc(list, hasReference)
 	}
-	children := slices.Collect(maps.Values(asTree(node)))
-	return textAt(node, "$ref") != "" || slices.ContainsFunc(children, hasReference)
+	children := slices.Collect(maps.Values(nested.Map(node)))
+	return nested.Text(node, "$ref") != "" || slices.ContainsFunc(children, hasReference)
 }
 
 // conform drops from value the fields that its schema lacks, which it lists, and fills in defaults.
 func conform(value any, node tree, path string) (unknown []error) {
 	if list, ok := value.([]any); ok && node["items"] != nil {
 		for i, item := range list {
-			unknown = append(unknown, conform(item, treeAt(node, "items"), fmt.Sprintf("%s[%d]", path, i))...)
+			unknown = append(unknown, conform(item, nested.Map(node, "items"), fmt.Sprintf("%s[%d]", path, i))...)
 		}
 	}
-	fields := asTree(value)
+	fields := nested.Map(value)
 	if fields == nil {
 		return unknown
 	}
-	for name, property := range treeAt(node, "properties") {
+	for name, property := range nested.Map(node, "properties") {
 		current, present := fields[name]
-		if current != nil || present && at(property, "nullable") == true {
+		if current != nil || present && nested.Value(property, "nullable") == true {
 			continue
 		}
-		if delete(fields, name); at(property, "default") != nil {
-			fields[name] = runtime.DeepCopyJSONValue(at(property, "default"))
+		if delete(fields, name); nested.Value(property, "default") != nil {
+			fields[name] = runtime.DeepCopyJSONValue(nested.Value(property, "default"))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
@@ -230,9 +232,9 @@ func conform(value any, node tree, path string) (unknown []error) {
 			continue
 		}
 		below := strings.TrimPrefix(path+"."+name, ".")
-		property := treeAt(node, "properties", name)
+		property := nested.Map(node, "properties", name)
 		if property == nil {
-			property = treeAt(node, "additionalProperties")
+			property = nested.Map(node, "additionalProperties")
 		}
 		if property != nil {
 			unknown = append(unknown, conform(fields[name], property, below)...)
@@ -274,7 +276,7 @@ func validateSchema(o, node tree) (errs field.ErrorList) {
 
 // establish serves a definition's resources as it now describes them.
 func (c *Cluster) establish(k key, crd *object) {
-	spec := treeAt(crd.Object, "spec")
+	spec := nested.Map(crd.Object, "spec")
 	name := schema.ParseGroupResource(crd.GetName())
 	if known := c.kinds[name]; known != nil && !known[0].custom {
 		return // a built-in resource has the name
@@ -283,8 +285,8 @@ func (c *Cluster) establish(k key, crd *object) {
 		c.register(must(definedBy(crd)))
 		c.defined[name] = crd.GetGeneration()
 	}
-	stored, _ := runtime.DeepCopyJSONValue(at(crd.Object, "status", "storedVersions")).([]any)
-	for _, v := range treesAt(spec, "versions") {
+	stored, _ := runtime.DeepCopyJSONValue(nested.Value(crd.Object, "status", "storedVersions")).([]any)
+	for _, v := range nested.Maps(spec, "versions") {
 		if v["storage"] == true && !slices.Contains(stored, v["name"]) {
 			stored = append(stored, v["name"])
 		}

@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // blank returns what the field manager takes as the state before an object's creation.
@@ -94,8 +96,8 @@ func convertAutoscaler(hpa tree, version string) {
 	}
 	delete(spec, cpuTarget)
 	if version == "v1" {
-		for _, metric := range treesAt(spec, "metrics") {
-			if share := at(metric, "resource", "target", "averageUtilization"); share != nil && textAt(metric, "resource", "name") == "cpu" {
+		for _, metric := range nested.Maps(spec, "metrics") {
+			if share := nested.Value(metric, "resource", "target", "averageUtilization"); share != nil && nested.Text(metric, "resource", "name") == "cpu" {
 				spec[cpuTarget] = share
 			}
 		}

@@ -9,13 +9,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // setDefaults fills in what a real server would for the kinds that charts use most.
 func setDefaults(kind string, o tree) {
-	spec := treeAt(o, "spec")
+	spec := nested.Map(o, "spec")
 	if template := podTemplate(kind, o); template != nil {
-		defaultPodSpec(treeAt(template, "spec"))
+		defaultPodSpec(nested.Map(template, "spec"))
 	}
 	switch kind {
 	case "Pod":
@@ -33,7 +35,7 @@ func setDefaults(kind string, o tree) {
 	case "ReplicaSet":
 		fill(spec, tree{"replicas": int64(1)})
 	case "ReplicationController":
-		fill(spec, tree{"replicas": int64(1), "selector": maps.Clone(treeAt(spec, "template", "metadata", "labels"))})
+		fill(spec, tree{"replicas": int64(1), "selector": maps.Clone(nested.Map(spec, "template", "metadata", "labels"))})
 	case "Job":
 		if spec["parallelism"] == nil {
 			fill(spec, tree{"completions": int64(1)})
@@ -47,7 +49,7 @@ func setDefaults(kind string, o tree) {
 	case "Service":
 		defaultService(spec)
 	case "Namespace":
-		if name := textAt(o, "metadata", "name"); name != "" {
+		if name := nested.Text(o, "metadata", "name"); name != "" {
 			setLabel(o, corev1.LabelMetadataName, name)
 		}
 	case "Secret":
@@ -58,15 +60,15 @@ func setDefaults(kind string, o tree) {
 		fill(spec, tree{"minReplicas": int64(1)})
 	case "RoleBinding", "ClusterRoleBinding":
 		group := tree{"apiGroup": "rbac.authorization.k8s.io"}
-		fill(treeAt(o, "roleRef"), group)
-		for _, subject := range treesAt(o, "subjects") {
+		fill(nested.Map(o, "roleRef"), group)
+		for _, subject := range nested.Maps(o, "subjects") {
 			if subject["kind"] != "ServiceAccount" {
 				fill(subject, group)
 			}
 		}
 	case "CustomResourceDefinition":
-		name := textAt(spec, "names", "kind")
-		fill(treeAt(spec, "names"), tree{"singular": strings.ToLower(name), "listKind": name + "List"})
+		name := nested.Text(spec, "names", "kind")
+		fill(nested.Map(spec, "names"), tree{"singular": strings.ToLower(name), "listKind": name + "List"})
 		fill(spec, tree{"conversion": tree{"strategy": "None"}})
 	}
 }
@@ -84,7 +86,7 @@ func podTemplatePath(kind string) []string {
 
 func podTemplate(kind string, o tree) tree {
 	if place := podTemplatePath(kind); place != nil {
-		return treeAt(o, place...)
+		return nested.Map(o, place...)
 	}
 	return nil
 }
@@ -101,7 +103,7 @@ func defaultStatefulSet(spec tree) {
 	if strategy := child(spec, "updateStrategy"); strategy["type"] == nil || strategy["rollingUpdate"] != nil {
 		defaultStrategy(strategy, tree{"partition": int64(0)})
 	}
-	for _, claim := range treesAt(spec, "volumeClaimTemplates") {
+	for _, claim := range nested.Maps(spec, "volumeClaimTemplates") {
 		fill(claim, tree{"apiVersion": "v1", "kind": "PersistentVolumeClaim"})
 		fill(child(claim, "spec"), tree{"volumeMode": "Filesystem"})
 		fill(child(claim, "status"), tree{"phase": "Pending"})
@@ -120,7 +122,7 @@ func defaultService(spec tree) {
 	case "ClusterIP":
 		fill(spec, tree{"internalTrafficPolicy": "Cluster"})
 	}
-	for _, port := range treesAt(spec, "ports") {
+	for _, port := range nested.Maps(spec, "ports") {
 		fill(port, tree{"protocol": "TCP"})
 		if port["targetPort"] == int64(0) || port["targetPort"] == "" {
 			port["targetPort"] = port["port"]
@@ -129,7 +131,7 @@ func defaultService(spec tree) {
 }
 
 func containersOf(podSpec tree) []tree {
-	return slices.Concat(treesAt(podSpec, "initContainers"), treesAt(podSpec, "containers"))
+	return slices.Concat(nested.Maps(podSpec, "initContainers"), nested.Maps(podSpec, "containers"))
 }
 
 func defaultPodSpec(spec tree) {
@@ -137,29 +139,29 @@ func defaultPodSpec(spec tree) {
 		"dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
 		"securityContext": tree{}, "terminationGracePeriodSeconds": int64(30),
 	})
-	if account := cmp.Or(textAt(spec, "serviceAccountName"), textAt(spec, "serviceAccount")); account != "" {
+	if account := cmp.Or(nested.Text(spec, "serviceAccountName"), nested.Text(spec, "serviceAccount")); account != "" {
 		spec["serviceAccountName"], spec["serviceAccount"] = account, account
 	}
-	for _, volume := range treesAt(spec, "volumes") {
+	for _, volume := range nested.Maps(spec, "volumes") {
 		for _, source := range []string{"configMap", "downwardAPI", "projected", "secret"} {
-			fill(treeAt(volume, source), tree{"defaultMode": int64(0o644)})
+			fill(nested.Map(volume, source), tree{"defaultMode": int64(0o644)})
 		}
 	}
 	for _, container := range containersOf(spec) {
-		image, pull := path.Base(textAt(container, "image")), "IfNotPresent"
+		image, pull := path.Base(nested.Text(container, "image")), "IfNotPresent"
 		if !strings.Contains(image, ":") || strings.HasSuffix(image, ":latest") {
 			pull = "Always"
 		}
 		fill(container, tree{"imagePullPolicy": pull, "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"})
-		for _, port := range treesAt(container, "ports") {
+		for _, port := range nested.Maps(container, "ports") {
 			fill(port, tree{"protocol": "TCP"})
 		}
-		for _, variable := range treesAt(container, "env") {
-			fill(treeAt(variable, "valueFrom", "fieldRef"), tree{"apiVersion": "v1"})
+		for _, variable := range nested.Maps(container, "env") {
+			fill(nested.Map(variable, "valueFrom", "fieldRef"), tree{"apiVersion": "v1"})
 		}
 		for _, probe := range []string{"livenessProbe", "readinessProbe", "startupProbe"} {
-			fill(treeAt(container, probe), tree{"timeoutSeconds": int64(1), "periodSeconds": int64(10), "successThreshold": int64(1), "failureThreshold": int64(3)})
-			fill(treeAt(container, probe, "httpGet"), tree{"path": "/", "scheme": "HTTP"})
+			fill(nested.Map(container, probe), tree{"timeoutSeconds": int64(1), "periodSeconds": int64(10), "successThreshold": int64(1), "failureThreshold": int64(3)})
+			fill(nested.Map(container, probe, "httpGet"), tree{"path": "/", "scheme": "HTTP"})
 		}
 	}
 }

@@ -21,6 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 const applyPatch = string(types.ApplyYAMLPatchType)
@@ -104,8 +106,8 @@ func (r *request) content(live *object, w write) (tree, error) {
 		return content, err
 	}
 	scaled := live.DeepCopy()
-	scaled.SetResourceVersion(textAt(content, "metadata", "resourceVersion"))
-	child(scaled.Object, "spec")["replicas"] = cmp.Or[any](at(content, "spec", "replicas"), int64(0))
+	scaled.SetResourceVersion(nested.Text(content, "metadata", "resourceVersion"))
+	child(scaled.Object, "spec")["replicas"] = cmp.Or[any](nested.Value(content, "spec", "replicas"), int64(0))
 	return scaled.Object, nil
 }
 
@@ -171,10 +173,10 @@ func (r *request) patch(original tree) (tree, error) {
 // decode normalizes content, and treats unknown fields as the request's fieldValidation says.
 func (r *request) decode(content tree) (o *object, warnings []string, err error) {
 	res, mode := r.resource, r.query.Get("fieldValidation")
-	if version := textAt(content, "apiVersion"); version != "" && version != res.GroupVersion().String() {
+	if version := nested.Text(content, "apiVersion"); version != "" && version != res.GroupVersion().String() {
 		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("the API version in the data (%s) does not match the expected API version (%s)", version, res.GroupVersion()))
 	}
-	if kind := textAt(content, "kind"); kind != "" && kind != res.Kind {
+	if kind := nested.Text(content, "kind"); kind != "" && kind != res.Kind {
 		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("%s cannot be handled as a %s", kind, res.Kind))
 	}
 	o, unknown, err := res.normalize(content)
@@ -223,7 +225,7 @@ func errPrecondition(r *resource, name, what, want, have string) error {
 
 func scaleOf(workload *object) tree {
 	metadata := tree{}
-	carry(metadata, treeAt(workload.Object, "metadata"), "name", "namespace", "uid", "resourceVersion", "creationTimestamp")
+	carry(metadata, nested.Map(workload.Object, "metadata"), "name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 	return tree{
 		"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata,
 		"spec":   tree{"replicas": numberAt(workload.Object, "spec", "replicas")},

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // existing returns a copy of the requested object, in the requested version.
@@ -84,7 +86,7 @@ func (r *request) filter() (func(*object) bool, error) {
 		}
 		values := fields.Set{}
 		for _, term := range required {
-			values[term.Field] = textAt(o.Object, strings.Split(term.Field, ".")...)
+			values[term.Field] = nested.Text(o.Object, strings.Split(term.Field, ".")...)
 		}
 		return byField.Matches(values) && byLabel.Matches(labels.Set(o.GetLabels()))
 	}, nil

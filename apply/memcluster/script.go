@@ -10,6 +10,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // Outcome is what becomes of a container.
@@ -91,7 +93,7 @@ func (c *Cluster) scriptFor(pod *object, container tree) Script {
 		return matched || pattern == ""
 	}
 	for _, s := range c.scripts {
-		if matches(s.Namespace, pod.GetNamespace()) && matches(s.Workload, c.workloadOf(pod).Name) && matches(s.Image, textAt(container, "image")) {
+		if matches(s.Namespace, pod.GetNamespace()) && matches(s.Workload, c.workloadOf(pod).Name) && matches(s.Image, nested.Text(container, "image")) {
 			return s
 		}
 	}
@@ -100,14 +102,14 @@ func (c *Cluster) scriptFor(pod *object, container tree) Script {
 
 // runPod stands in for the scheduler and the kubelet.
 func (c *Cluster) runPod(k key, pod *object) {
-	if phase := textAt(pod.Object, "status", "phase"); phase == "Succeeded" || phase == "Failed" {
+	if phase := nested.Text(pod.Object, "status", "phase"); phase == "Succeeded" || phase == "Failed" {
 		return
 	}
-	spec := treeAt(pod.Object, "spec")
+	spec := nested.Map(pod.Object, "spec")
 	logs := map[string]string{}
 	for _, container := range containersOf(spec) {
 		script := c.scriptFor(pod, container)
-		if logs[textAt(container, "name")] = script.Log; script.Outcome == Unschedulable && spec["nodeName"] == nil {
+		if logs[nested.Text(container, "name")] = script.Log; script.Outcome == Unschedulable && spec["nodeName"] == nil {
 			unscheduled := condition("PodScheduled", false, "Unschedulable", "0/1 nodes are available: 1 node(s) did not fit the pod.")
 			c.setStatus(k, tree{"phase": "Pending", "conditions": []any{unscheduled}})
 			return
@@ -116,21 +118,21 @@ func (c *Cluster) runPod(k key, pod *object) {
 	c.logs[pod.GetUID()] = logs
 	if spec["nodeName"] == nil {
 		bound := pod.DeepCopy()
-		treeAt(bound.Object, "spec")["nodeName"] = "memcluster"
+		nested.Map(bound.Object, "spec")["nodeName"] = "memcluster"
 		c.put(k, bound)
 	}
 	c.setStatus(k, c.podStatus(pod))
 }
 
 func (c *Cluster) podStatus(pod *object) tree {
-	spec, started := treeAt(pod.Object, "spec"), textAt(pod.Object, "metadata", "creationTimestamp")
+	spec, started := nested.Map(pod.Object, "spec"), nested.Text(pod.Object, "metadata", "creationTimestamp")
 	run := containerRun{started: started, final: spec["restartPolicy"] == "Never" || c.workloadOf(pod).Kind == "Job"}
 	status := tree{"startTime": started}
 	outcomes := map[Outcome]bool{}
 	initialized := true
 	for _, list := range [][2]string{{"initContainers", "initContainerStatuses"}, {"containers", "containerStatuses"}} {
 		var states []any
-		for _, container := range treesAt(spec, list[0]) {
+		for _, container := range nested.Maps(spec, list[0]) {
 			isInit := list[0] == "initContainers"
 			run.ends = spec["restartPolicy"] != "Always" || isInit && container["restartPolicy"] != "Always"
 			state := tree{"name": container["name"], "image": container["image"], "state": tree{"waiting": tree{"reason": "PodInitializing"}}}
@@ -192,20 +194,20 @@ func (c *Cluster) serveLog(r *request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	name, spec := r.query.Get("container"), treeAt(pod.Object, "spec")
-	if main := treesAt(spec, "containers"); name == "" && len(main) == 1 {
-		name = textAt(main[0], "name")
+	name, spec := r.query.Get("container"), nested.Map(pod.Object, "spec")
+	if main := nested.Maps(spec, "containers"); name == "" && len(main) == 1 {
+		name = nested.Text(main[0], "name")
 	}
 	named := func(t tree) bool { return t["name"] == name }
 	if !slices.ContainsFunc(containersOf(spec), named) {
 		return reply{}, apierrors.NewBadRequest(fmt.Sprintf("container %q is not valid for pod %s", name, pod.GetName()))
 	}
-	states := slices.Concat(treesAt(pod.Object, "status", "initContainerStatuses"), treesAt(pod.Object, "status", "containerStatuses"))
-	if i := slices.IndexFunc(states, named); i >= 0 && at(states[i], "lastState", "terminated") == nil {
+	states := slices.Concat(nested.Maps(pod.Object, "status", "initContainerStatuses"), nested.Maps(pod.Object, "status", "containerStatuses"))
+	if i := slices.IndexFunc(states, named); i >= 0 && nested.Value(states[i], "lastState", "terminated") == nil {
 		if r.flag("previous") {
 			return reply{}, apierrors.NewBadRequest(fmt.Sprintf("previous terminated container %q in pod %q not found", name, pod.GetName()))
 		}
-		if at(states[i], "state", "waiting") != nil {
+		if nested.Value(states[i], "state", "waiting") != nil {
 			return reply{}, apierrors.NewBadRequest(fmt.Sprintf("container %q in pod %q is waiting to start", name, pod.GetName()))
 		}
 	}

@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 type (
@@ -14,49 +16,17 @@ type (
 	tree   = map[string]any
 )
 
-// at returns the value at path, or nil.
-func at(node any, path ...string) any {
-	for _, name := range path {
-		node = asTree(node)[name]
-	}
-	return node
-}
-
-func asTree(node any) tree {
-	t, _ := node.(tree)
-	return t
-}
-
-func treeAt(node any, path ...string) tree { return asTree(at(node, path...)) }
-
-func textAt(node any, path ...string) string {
-	text, _ := at(node, path...).(string)
-	return text
-}
-
 func numberAt(node any, path ...string) int64 {
-	n, _ := at(node, path...).(int64)
+	n, _ := nested.Value(node, path...).(int64)
 	return n
-}
-
-// treesAt returns the items of the list at path that are maps.
-func treesAt(node any, path ...string) []tree {
-	list, _ := at(node, path...).([]any)
-	var trees []tree
-	for _, item := range list {
-		if t := asTree(item); t != nil {
-			trees = append(trees, t)
-		}
-	}
-	return trees
 }
 
 // child returns the map called name in t, adding it if it is missing.
 func child(t tree, name string) tree {
-	if asTree(t[name]) == nil {
+	if nested.Map(t[name]) == nil {
 		t[name] = tree{}
 	}
-	return asTree(t[name])
+	return nested.Map(t[name])
 }
 
 // fill gives t, which may be nil, each of the defaults that it has no value for.
@@ -79,7 +49,9 @@ func carry(to, from tree, names ...string) {
 	}
 }
 
-func differ(a, b any, path ...string) bool { return !reflect.DeepEqual(at(a, path...), at(b, path...)) }
+func differ(a, b any, path ...string) bool {
+	return !reflect.DeepEqual(nested.Value(a, path...), nested.Value(b, path...))
+}
 
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
 

@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 func fieldPath(names ...string) *field.Path { return field.NewPath(names[0], names[1:]...) }
@@ -33,9 +35,9 @@ func (r *resource) validate(o, live *object) error {
 	}
 	switch kind {
 	case "Pod":
-		errs = append(errs, validateContainers(treeAt(o.Object, "spec"), fieldPath("spec"))...)
+		errs = append(errs, validateContainers(nested.Map(o.Object, "spec"), fieldPath("spec"))...)
 	case "Service":
-		errs = append(errs, validateService(treeAt(o.Object, "spec"))...)
+		errs = append(errs, validateService(nested.Map(o.Object, "spec"))...)
 	case "ConfigMap", "Secret":
 		errs = append(errs, validateData(kind, o.Object)...)
 	case "CustomResourceDefinition":
@@ -67,12 +69,12 @@ func nameRule(kind string) apivalidation.ValidateNameFunc {
 }
 
 func validateWorkload(kind string, o tree, place []string) field.ErrorList {
-	template, spec := &object{Object: treeAt(o, place...)}, treeAt(o, "spec")
+	template, spec := &object{Object: nested.Map(o, place...)}, nested.Map(o, "spec")
 	path := fieldPath(place...)
-	errs := validateContainers(treeAt(template.Object, "spec"), path.Child("spec"))
+	errs := validateContainers(nested.Map(template.Object, "spec"), path.Child("spec"))
 	errs = append(errs, metavalidation.ValidateLabels(template.GetLabels(), path.Child("labels"))...)
 	errs = append(errs, apivalidation.ValidateNonnegativeField(numberAt(spec, "replicas"), fieldPath("spec", "replicas"))...)
-	policy, policyPath := textAt(template.Object, "spec", "restartPolicy"), path.Child("spec", "restartPolicy")
+	policy, policyPath := nested.Text(template.Object, "spec", "restartPolicy"), path.Child("spec", "restartPolicy")
 	if kind == "Job" || kind == "CronJob" {
 		if policy == "Always" {
 			errs = append(errs, field.Required(policyPath, `valid values: "OnFailure", "Never"`))
@@ -82,14 +84,14 @@ func validateWorkload(kind string, o tree, place []string) field.ErrorList {
 	if policy != "Always" {
 		errs = append(errs, field.NotSupported(policyPath, policy, []string{"Always"}))
 	}
-	if textAt(spec, "strategy", "type") == "Recreate" && at(spec, "strategy", "rollingUpdate") != nil {
+	if nested.Text(spec, "strategy", "type") == "Recreate" && nested.Value(spec, "strategy", "rollingUpdate") != nil {
 		errs = append(errs, field.Forbidden(fieldPath("spec", "strategy", "rollingUpdate"), "may not be specified when strategy `type` is 'Recreate'"))
 	}
 	if kind == "ReplicationController" {
 		return errs
 	}
 	var wanted metav1.LabelSelector
-	if spec["selector"] == nil || runtime.DefaultUnstructuredConverter.FromUnstructured(treeAt(spec, "selector"), &wanted) != nil {
+	if spec["selector"] == nil || runtime.DefaultUnstructuredConverter.FromUnstructured(nested.Map(spec, "selector"), &wanted) != nil {
 		return append(errs, field.Required(fieldPath("spec", "selector"), ""))
 	}
 	if selector, err := metav1.LabelSelectorAsSelector(&wanted); err != nil || selector.Empty() {
@@ -108,21 +110,21 @@ func invalidIf(path *field.Path, value any, messages []string) (errs field.Error
 }
 
 func validateContainers(podSpec tree, path *field.Path) (errs field.ErrorList) {
-	if len(treesAt(podSpec, "containers")) == 0 {
+	if len(nested.Maps(podSpec, "containers")) == 0 {
 		errs = append(errs, field.Required(path.Child("containers"), ""))
 	}
 	seen := map[string]bool{}
 	for _, list := range []string{"containers", "initContainers"} {
-		for i, container := range treesAt(podSpec, list) {
-			name, item := textAt(container, "name"), path.Child(list).Index(i)
+		for i, container := range nested.Maps(podSpec, list) {
+			name, item := nested.Text(container, "name"), path.Child(list).Index(i)
 			errs = append(errs, invalidIf(item.Child("name"), name, validation.IsDNS1123Label(name))...)
 			if seen[name] {
 				errs = append(errs, field.Duplicate(item.Child("name"), name))
 			}
-			if seen[name] = true; textAt(container, "image") == "" {
+			if seen[name] = true; nested.Text(container, "image") == "" {
 				errs = append(errs, field.Required(item.Child("image"), ""))
 			}
-			for j, port := range treesAt(container, "ports") {
+			for j, port := range nested.Maps(container, "ports") {
 				n := numberAt(port, "containerPort")
 				errs = append(errs, invalidIf(item.Child("ports").Index(j).Child("containerPort"), n, validation.IsValidPortNum(int(n)))...)
 			}
@@ -132,10 +134,10 @@ func validateContainers(podSpec tree, path *field.Path) (errs field.ErrorList) {
 }
 
 func validateService(spec tree) (errs field.ErrorList) {
-	if kinds := []string{"ClusterIP", "ExternalName", "LoadBalancer", "NodePort"}; !slices.Contains(kinds, textAt(spec, "type")) {
+	if kinds := []string{"ClusterIP", "ExternalName", "LoadBalancer", "NodePort"}; !slices.Contains(kinds, nested.Text(spec, "type")) {
 		errs = append(errs, field.NotSupported(fieldPath("spec", "type"), spec["type"], kinds))
 	}
-	ports := treesAt(spec, "ports")
+	ports := nested.Maps(spec, "ports")
 	if len(ports) == 0 && spec["clusterIP"] != "None" && spec["type"] != "ExternalName" {
 		errs = append(errs, field.Required(fieldPath("spec", "ports"), ""))
 	}
@@ -152,9 +154,9 @@ func validateService(spec tree) (errs field.ErrorList) {
 func validateData(kind string, o tree) (errs field.ErrorList) {
 	size := 0
 	for _, part := range []string{"data", "binaryData"} {
-		for _, name := range slices.Sorted(maps.Keys(treeAt(o, part))) {
+		for _, name := range slices.Sorted(maps.Keys(nested.Map(o, part))) {
 			errs = append(errs, invalidIf(fieldPath(part).Key(name), name, validation.IsConfigMapKey(name))...)
-			if value := textAt(o, part, name); kind == "ConfigMap" && part == "data" {
+			if value := nested.Text(o, part, name); kind == "ConfigMap" && part == "data" {
 				size += len(value)
 			} else {
 				size += base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(value, "=")))
@@ -171,12 +173,12 @@ func validateData(kind string, o tree) (errs field.ErrorList) {
 func validateChange(kind string, o, live tree) (errs field.ErrorList) {
 	fixed := func(message string, path ...string) {
 		if differ(o, live, path...) {
-			errs = append(errs, field.Invalid(fieldPath(path...), at(o, path...), message))
+			errs = append(errs, field.Invalid(fieldPath(path...), nested.Value(o, path...), message))
 		}
 	}
 	fixedSpec := func(message string, except ...string) {
-		rest := maps.Clone(treeAt(o, "spec"))
-		if carry(rest, treeAt(live, "spec"), except...); differ(rest, live["spec"]) {
+		rest := maps.Clone(nested.Map(o, "spec"))
+		if carry(rest, nested.Map(live, "spec"), except...); differ(rest, live["spec"]) {
 			errs = append(errs, field.Forbidden(fieldPath("spec"), message))
 		}
 	}
@@ -198,7 +200,7 @@ func validateChange(kind string, o, live tree) (errs field.ErrorList) {
 			errs = append(errs, field.Forbidden(fieldPath("spec"), "pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations`"))
 		}
 	case "Service":
-		if before, after := textAt(live, "spec", "clusterIP"), textAt(o, "spec", "clusterIP"); before != "" && after != "" && before != after {
+		if before, after := nested.Text(live, "spec", "clusterIP"), nested.Text(o, "spec", "clusterIP"); before != "" && after != "" && before != after {
 			errs = append(errs, field.Invalid(fieldPath("spec", "clusterIPs").Index(0), []string{after}, "may not change once set"))
 		}
 	case "ClusterRoleBinding", "RoleBinding":
@@ -218,7 +220,7 @@ func validateChange(kind string, o, live tree) (errs field.ErrorList) {
 }
 
 func fixedPartOfPod(pod tree) tree {
-	spec := runtime.DeepCopyJSON(treeAt(pod, "spec"))
+	spec := runtime.DeepCopyJSON(nested.Map(pod, "spec"))
 	carry(spec, nil, "activeDeadlineSeconds", "tolerations")
 	for _, container := range containersOf(spec) {
 		delete(container, "image")

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 
 func templateHash(workload *object) string {
 	hash := fnv.New32a()
-	hash.Write(must(json.Marshal(at(workload.Object, "spec", "template"))))
+	hash.Write(must(json.Marshal(nested.Value(workload.Object, "spec", "template"))))
 	return rand.SafeEncodeString(strconv.FormatUint(uint64(hash.Sum32()), 10))
 }
 
@@ -39,7 +41,7 @@ func (c *Cluster) controlled(owner *object, resource schema.GroupResource) []key
 func offspring(owner *object, name string, content tree) *object {
 	o := &object{Object: runtime.DeepCopyJSON(content)}
 	metadata := tree{}
-	carry(metadata, treeAt(o.Object, "metadata"), "labels", "annotations")
+	carry(metadata, nested.Map(o.Object, "metadata"), "labels", "annotations")
 	o.Object["metadata"] = metadata
 	if o.SetName(name); name == "" {
 		o.SetGenerateName(owner.GetName() + "-")
@@ -84,12 +86,12 @@ func (c *Cluster) keepPods(workload *object, want int64, revision string) (ready
 		if c.get(key{pods, workload.GetNamespace(), name}) != nil {
 			continue
 		}
-		pod := offspring(workload, name, treeAt(workload.Object, "spec", "template"))
+		pod := offspring(workload, name, nested.Map(workload.Object, "spec", "template"))
 		if revision != "" {
 			setLabel(pod.Object, revisionLabel, revision)
 		}
-		for _, template := range treesAt(workload.Object, "spec", "volumeClaimTemplates") {
-			metadata := tree{"name": textAt(template, "metadata", "name") + "-" + name, "labels": at(workload.Object, "spec", "selector", "matchLabels")}
+		for _, template := range nested.Maps(workload.Object, "spec", "volumeClaimTemplates") {
+			metadata := tree{"name": nested.Text(template, "metadata", "name") + "-" + name, "labels": nested.Value(workload.Object, "spec", "selector", "matchLabels")}
 			c.spawn(claims, workload.GetNamespace(), tree{"metadata": metadata, "spec": template["spec"]})
 		}
 		c.spawn(pods, workload.GetNamespace(), pod.Object)
@@ -101,7 +103,7 @@ func (c *Cluster) keepPods(workload *object, want int64, revision string) (ready
 }
 
 func holds(o *object, kind string) bool {
-	return slices.ContainsFunc(treesAt(o.Object, "status", "conditions"), func(c tree) bool { return c["type"] == kind && c["status"] == "True" })
+	return slices.ContainsFunc(nested.Maps(o.Object, "status", "conditions"), func(c tree) bool { return c["type"] == kind && c["status"] == "True" })
 }
 
 func replicaStatus(workload *object, replicas, ready int64) tree {
@@ -142,7 +144,7 @@ func setRevision(o *object, revision int) {
 
 // runDeployment keeps a ReplicaSet for each template. Older ones keep their pods until the newest is ready.
 func (c *Cluster) runDeployment(k key, o *object) {
-	spec, hash := treeAt(o.Object, "spec"), templateHash(o)
+	spec, hash := nested.Map(o.Object, "spec"), templateHash(o)
 	want, current := numberAt(spec, "replicas"), key{replicaSets, k.namespace, k.name + "-" + hash}
 	older := slices.DeleteFunc(c.controlled(o, replicaSets), func(set key) bool { return set == current })
 	slices.SortFunc(older, func(a, b key) int { return cmp.Compare(revisionOf(c.get(b)), revisionOf(c.get(a))) })
@@ -152,17 +154,17 @@ func (c *Cluster) runDeployment(k key, o *object) {
 	}
 	if c.get(current) == nil && spec["paused"] != true {
 		set := offspring(o, current.name, tree{
-			"metadata": at(spec, "template", "metadata"),
+			"metadata": nested.Value(spec, "template", "metadata"),
 			"spec":     tree{"replicas": want, "selector": spec["selector"], "template": spec["template"]},
 		})
 		set.SetAnnotations(nil)
 		setLabel(set.Object, appsv1.DefaultDeploymentUniqueLabelKey, hash)
-		setLabel(treeAt(set.Object, "spec", "template"), appsv1.DefaultDeploymentUniqueLabelKey, hash)
-		child(treeAt(set.Object, "spec", "selector"), "matchLabels")[appsv1.DefaultDeploymentUniqueLabelKey] = hash
+		setLabel(nested.Map(set.Object, "spec", "template"), appsv1.DefaultDeploymentUniqueLabelKey, hash)
+		child(nested.Map(set.Object, "spec", "selector"), "matchLabels")[appsv1.DefaultDeploymentUniqueLabelKey] = hash
 		c.spawn(replicaSets, k.namespace, set.Object)
 	}
 	if c.get(current) == nil {
-		status := runtime.DeepCopyJSON(treeAt(o.Object, "status"))
+		status := runtime.DeepCopyJSON(nested.Map(o.Object, "status"))
 		status["observedGeneration"] = o.GetGeneration()
 		c.setStatus(k, status)
 		return
@@ -181,7 +183,7 @@ func (c *Cluster) runDeployment(k key, o *object) {
 		switch {
 		case rolledOut && int64(i) >= numberAt(spec, "revisionHistoryLimit"):
 			c.remove(set, metav1.DeletePropagationBackground)
-		case rolledOut || textAt(spec, "strategy", "type") == "Recreate":
+		case rolledOut || nested.Text(spec, "strategy", "type") == "Recreate":
 			c.edit(set, "", func(set *object) { child(set.Object, "spec")["replicas"] = int64(0) })
 		}
 		if old := c.get(set); old != nil {
@@ -209,7 +211,7 @@ func deploymentStatus(o *object, replicas, ready int64, rolledOut bool) tree {
 
 // runJob lets one pod stand for all of a Job's completions and retries.
 func (c *Cluster) runJob(k key, o *object) {
-	spec := treeAt(o.Object, "spec")
+	spec := nested.Map(o.Object, "spec")
 	if holds(o, "Complete") || holds(o, "Failed") {
 		if spec["ttlSecondsAfterFinished"] == int64(0) {
 			c.remove(k, metav1.DeletePropagationForeground)
@@ -222,9 +224,9 @@ func (c *Cluster) runJob(k key, o *object) {
 		return
 	}
 	c.keepPods(o, 1, "")
-	status := tree{"startTime": cmp.Or(textAt(o.Object, "status", "startTime"), now()), "active": int64(1)}
+	status := tree{"startTime": cmp.Or(nested.Text(o.Object, "status", "startTime"), now()), "active": int64(1)}
 	for _, pod := range c.controlled(o, pods) {
-		switch textAt(c.get(pod).Object, "status", "phase") {
+		switch nested.Text(c.get(pod).Object, "status", "phase") {
 		case "Succeeded":
 			delete(status, "active")
 			fill(status, tree{"succeeded": max(1, numberAt(spec, "completions")), "completionTime": now(), "conditions": []any{

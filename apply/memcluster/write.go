@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // write says where and by whom a normalized object is written.
@@ -114,7 +116,7 @@ func (c *Cluster) update(w write, live, o *object) (*object, error) {
 			o.SetAnnotations(written.GetAnnotations())
 		}
 	} else {
-		metadata, before := child(o.Object, "metadata"), treeAt(live.Object, "metadata")
+		metadata, before := child(o.Object, "metadata"), nested.Map(live.Object, "metadata")
 		carry(metadata, before, "creationTimestamp", "resourceVersion", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
 		fill(metadata, tree{"uid": before["uid"]})
 		if r.status {
@@ -141,7 +143,7 @@ func (c *Cluster) update(w write, live, o *object) (*object, error) {
 func timeless(o *object) tree {
 	o = o.DeepCopy()
 	managers := map[string]tree{} // entries are ordered by time
-	for _, entry := range treesAt(o.Object, "metadata", "managedFields") {
+	for _, entry := range nested.Maps(o.Object, "metadata", "managedFields") {
 		delete(entry, "time")
 		managers[fmt.Sprintln(entry["manager"], entry["operation"], entry["subresource"], entry["apiVersion"])] = entry
 	}
@@ -184,11 +186,11 @@ func (c *Cluster) prepare(r *resource, o, live *object) {
 		if differ(o.Object, before.Object, "spec", "template") {
 			n++
 		}
-		treeAt(o.Object, "metadata", "annotations")[appsv1.DeprecatedTemplateGeneration] = strconv.Itoa(n)
+		nested.Map(o.Object, "metadata", "annotations")[appsv1.DeprecatedTemplateGeneration] = strconv.Itoa(n)
 	case live != nil:
 	case kind == "Pod", kind == "PersistentVolumeClaim":
 		o.Object["status"] = tree{"phase": "Pending"}
-	case kind == "Job" && at(o.Object, "spec", "manualSelector") != true:
+	case kind == "Job" && nested.Value(o.Object, "spec", "manualSelector") != true:
 		spec, uid := child(o.Object, "spec"), string(o.GetUID())
 		labels := child(child(child(spec, "template"), "metadata"), "labels")
 		fill(labels, tree{"batch.kubernetes.io/controller-uid": uid, "controller-uid": uid, "batch.kubernetes.io/job-name": o.GetName(), "job-name": o.GetName()})
@@ -204,7 +206,7 @@ func (c *Cluster) allocate(spec tree, live *object) {
 	}
 	var before tree
 	if live != nil {
-		before = treeAt(live.Object, "spec")
+		before = nested.Map(live.Object, "spec")
 	}
 	next := func() int {
 		c.services++
@@ -217,12 +219,12 @@ func (c *Cluster) allocate(spec tree, live *object) {
 	}
 	spec["clusterIPs"] = []any{spec["clusterIP"]}
 	fill(spec, tree{"ipFamilies": []any{"IPv4"}, "ipFamilyPolicy": "SingleStack"})
-	for _, port := range treesAt(spec, "ports") {
+	for _, port := range nested.Maps(spec, "ports") {
 		if spec["type"] == "ClusterIP" {
 			delete(port, "nodePort")
 			continue
 		}
-		for _, old := range treesAt(before, "ports") {
+		for _, old := range nested.Maps(before, "ports") {
 			if old["name"] == port["name"] {
 				fill(port, tree{"nodePort": old["nodePort"]})
 			}

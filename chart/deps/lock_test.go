@@ -1,21 +1,18 @@
 package deps
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 )
 
 // Published charts carry the lock files that Helm wrote for them.
 func TestPublishedLocksAreInStep(t *testing.T) {
-	corpus := os.Getenv("FAIRLEAD_CORPUS")
-	if corpus == "" {
-		t.Skip("FAIRLEAD_CORPUS is not set")
-	}
+	corpus := testcorpus.Dir(t)
 	paths, _ := filepath.Glob(filepath.Join(corpus, "charts", "*"))
 	locks := 0
 	for _, path := range paths {

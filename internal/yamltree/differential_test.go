@@ -9,13 +9,14 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 )
 
 // libraryDecode is the reference: the library's JSON, read with int64 numbers.
@@ -210,10 +211,7 @@ func FuzzEncode(f *testing.F) {
 // corpusFiles returns the values files in the charts of FAIRLEAD_CORPUS, and
 // their CRDs.
 func corpusFiles(t testing.TB) map[string][]byte {
-	archives, _ := filepath.Glob(filepath.Join(os.Getenv("FAIRLEAD_CORPUS"), "charts", "*.tgz"))
-	if len(archives) == 0 {
-		t.Skip("FAIRLEAD_CORPUS does not name a folder of public charts")
-	}
+	archives := testcorpus.Archives(t)
 	files := map[string][]byte{}
 	for _, name := range archives {
 		data, err := os.ReadFile(name)

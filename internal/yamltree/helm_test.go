@@ -6,15 +6,16 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 	"github.com/fairlead-sdk/fairlead/internal/testtools"
 )
 
 func TestCorpusRenderedByHelm(t *testing.T) {
 	t.Parallel()
-	archives, _ := filepath.Glob(filepath.Join(os.Getenv("FAIRLEAD_CORPUS"), "charts", "*.tgz"))
-	if len(archives) == 0 || testing.Short() {
-		t.Skip("needs Helm, and FAIRLEAD_CORPUS to name a folder of public charts")
+	if testing.Short() {
+		t.Skip("needs Helm")
 	}
+	archives := testcorpus.Archives(t)
 	helm := testtools.Path(t, "helm4")
 	files := map[string][]byte{}
 	for _, name := range archives {

@@ -10,14 +10,12 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
 func corpusDir(t *testing.T) string {
-	dir := os.Getenv("FAIRLEAD_CORPUS")
-	if dir == "" {
-		t.Skip("FAIRLEAD_CORPUS does not name a folder of public charts")
-	}
+	dir := testcorpus.Dir(t)
 	t.Parallel()
 	return dir
 }

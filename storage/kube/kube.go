@@ -34,9 +34,9 @@ type Options struct {
 	HTTPClient *http.Client
 	// Lock tunes the lock on a release.
 	Lock storage.LockTimings
-	// MaxRecordSize limits a record's JSON, in bytes. 0 means
-	// [release.DefaultMaxSize].
-	MaxRecordSize int
+	// MaxRecordBytes limits a record's JSON, in bytes. 0 means
+	// [release.DefaultMaxBytes].
+	MaxRecordBytes int
 	// Logger hears of retries, and of clean-up that failed.
 	Logger *slog.Logger
 }
@@ -69,7 +69,7 @@ func New(cfg *rest.Config, opts Options) (*Store, error) {
 	}
 	s := &Store{
 		objects: kubeobject.Client{API: api, ConfigMaps: opts.ConfigMaps},
-		codec:   release.Codec{MaxSize: opts.MaxRecordSize},
+		codec:   release.Codec{MaxBytes: opts.MaxRecordBytes},
 		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		seed:    maphash.MakeSeed(),
 	}

@@ -26,9 +26,9 @@ import (
 type Options struct {
 	// Lock tunes the lock on a release.
 	Lock storage.LockTimings
-	// MaxRecordSize limits a record's JSON, in bytes. 0 means
-	// [release.DefaultMaxSize].
-	MaxRecordSize int
+	// MaxRecordBytes limits a record's JSON, in bytes. 0 means
+	// [release.DefaultMaxBytes].
+	MaxRecordBytes int
 }
 
 // Store is a [storage.Store] in a PostgreSQL database.
@@ -57,7 +57,7 @@ func Open(ctx context.Context, connString string, opts Options) (*Store, error) 
 	if err != nil {
 		return nil, ErrConnString
 	}
-	s := &Store{codec: release.Codec{MaxSize: opts.MaxRecordSize}}
+	s := &Store{codec: release.Codec{MaxBytes: opts.MaxRecordBytes}}
 	if s.locker, err = lease.New(locks{s}, opts.Lock); err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package engine
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"text/template/parse"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
 )
 
 // dump spells out all that the evaluator reads of a tree. Of a position, that
@@ -129,10 +129,7 @@ func FuzzScanner(f *testing.F) {
 }
 
 func TestCorpusScansAlike(t *testing.T) {
-	archives, _ := filepath.Glob(filepath.Join(os.Getenv("FAIRLEAD_CORPUS"), "charts", "*.tgz"))
-	if len(archives) == 0 {
-		t.Skip("FAIRLEAD_CORPUS does not name a folder of public charts")
-	}
+	archives := testcorpus.Archives(t)
 	taken := map[string]bool{}
 	left := 0
 	for _, archive := range archives {
