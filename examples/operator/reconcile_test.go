@@ -107,7 +107,7 @@ func (w *world) testRights(t *testing.T) {
 	// Without the right to uninstall, the finalizer holds.
 	w.remove(t, &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "configmaps"}})
 	w.remove(t, &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "configmaps"}})
-	w.patch(t, cr, `{"spec": {"intervalSeconds": 600}}`)
+	w.patch(t, cr, `{"spec": {"intervalSeconds": 1}}`)
 	w.await(t, cr, "Forbidden", "configmaps")
 	check(t, w.kube.Delete(t.Context(), cr))
 	w.await(t, cr, "Forbidden", "configmaps")
