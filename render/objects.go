@@ -1,9 +1,12 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -17,29 +20,57 @@ type ObjectOptions struct {
 
 // Objects returns a source of typed or unstructured Go objects, which are copied
 // now. Status and the metadata that a server maintains are left out, as are the
-// nulls that a typed object's unset fields turn into.
+// nulls that a typed object's unset fields turn into. A list stands for its items.
 func Objects(objects []runtime.Object, opts ObjectOptions) (Source, error) {
 	if len(objects) == 0 {
 		return nil, fmt.Errorf("%w in the list", ErrNoObjects)
 	}
-	documents := make([]Document, len(objects))
-	for i, object := range objects {
-		d := &documents[i]
-		d.Source = fmt.Sprintf("objects[%d]", i)
-		tree, err := treeOf(object, opts.Scheme)
-		if err == nil {
-			d.Text, err = encodeText(tree)
-		}
-		if err != nil {
-			return nil, &Error{File: d.Source, Message: err.Error(), cause: ErrInvalidDocument}
-		}
+	documents, err := appendObjects(nil, "objects", objects, opts.Scheme)
+	if err != nil {
+		return nil, err
 	}
 	return Documents("objects", documents)
 }
 
+// appendObjects adds a document for each object, and for each item of a list.
+func appendObjects(documents []Document, name string, objects []runtime.Object, scheme runtime.ObjectTyper) ([]Document, error) {
+	for i, object := range objects {
+		d := Document{Source: fmt.Sprintf("%s[%d]", name, i)}
+		invalid := func(message string) error {
+			return &Error{File: d.Source, Message: message, cause: ErrInvalidDocument}
+		}
+		if v := reflect.ValueOf(object); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+			return nil, invalid("the object is nil")
+		}
+		if _, named := object.(metav1.Object); !named && meta.IsListType(object) {
+			items, err := meta.ExtractList(object)
+			if err != nil {
+				return nil, invalid(err.Error())
+			}
+			if documents, err = appendObjects(documents, d.Source+".items", items, scheme); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		tree, err := treeOf(object, scheme)
+		if err == nil {
+			d.Text, err = encodeText(tree)
+		}
+		if err != nil {
+			return nil, invalid(err.Error())
+		}
+		documents = append(documents, d)
+	}
+	return documents, nil
+}
+
 func treeOf(object runtime.Object, scheme runtime.ObjectTyper) (map[string]any, error) {
-	if v := reflect.ValueOf(object); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, fmt.Errorf("the object is nil")
+	if raw, isRaw := object.(*runtime.Unknown); isRaw { // an item of a v1 List
+		decoded := &unstructured.Unstructured{}
+		if decoded.UnmarshalJSON(raw.Raw) != nil {
+			return nil, errors.New("the raw object is not JSON with a kind")
+		}
+		object = decoded
 	}
 	tree, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 	if err != nil {
@@ -70,7 +101,7 @@ func treeOf(object runtime.Object, scheme runtime.ObjectTyper) (map[string]any, 
 		u.SetGroupVersionKind(kinds[0])
 	}
 	delete(u.Object, "status")
-	for _, field := range []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"} {
+	for _, field := range []string{"creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"} {
 		unstructured.RemoveNestedField(u.Object, "metadata", field)
 	}
 	return u.Object, nil

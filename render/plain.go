@@ -140,7 +140,7 @@ func otherFormat(name string, entry fs.DirEntry) string {
 	switch base := strings.ToLower(path.Base(name)); {
 	case base == "kustomization.yaml", base == "kustomization.yml", base == "kustomization" && !entry.IsDir():
 		return "belongs to a Kustomize directory"
-	case path.Base(name) == "Chart.yaml", base == "_helpers.tpl":
+	case path.Base(name) == "Chart.yaml", name == "Chart.lock", base == "_helpers.tpl":
 		return "belongs to a chart"
 	case entry.IsDir() && name == "templates":
 		return "suggests a chart whose Chart.yaml is missing; if its files are plain, rename it"
@@ -162,18 +162,76 @@ func (m *manifestReader) read(name string, r io.Reader) error {
 	}
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	if strings.EqualFold(path.Ext(name), ".json") {
-		return m.readJSON(name, data)
+		return m.readJSON(name, data, 1)
 	}
 	for _, doc := range yamltree.Documents(data) {
 		text := string(doc.Text)
 		if strings.HasPrefix(text, "---") || strings.Contains(text, "\n---") {
 			text = streamMarks().ReplaceAllString(text, "")
 		}
-		if hasContent(text) {
+		if isJSONStream(text) {
+			if err := m.readJSON(name, []byte(text), doc.Line); err != nil {
+				return err
+			}
+		} else if offset := secondObject(text); offset > 0 {
+			return &Error{File: name, Line: doc.Line + offset, cause: ErrInvalidDocument,
+				Message: `a second object begins here, and would replace the first: put "---" between them`}
+		} else if offset := outdented(text); offset > 0 {
+			return &Error{File: name, Line: doc.Line + offset, cause: ErrInvalidDocument,
+				Message: "invalid YAML: this line is indented less than the document's first"}
+		} else if hasContent(text) {
 			m.documents = append(m.documents, Document{Source: name, Text: strings.TrimSuffix(text, "\n"), Line: doc.Line})
 		}
 	}
 	return nil
+}
+
+// isJSONStream reports whether one JSON object follows another, as jq writes
+// them. A YAML parser would stop after the first.
+func isJSONStream(text string) bool {
+	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "{") {
+		return false
+	}
+	decoder := json.NewDecoder(strings.NewReader(text))
+	return decoder.Decode(new(json.RawMessage)) == nil && strings.HasPrefix(strings.TrimSpace(text[decoder.InputOffset():]), "{")
+}
+
+// secondObject returns how many lines precede a second object in a document, as
+// when files are joined by cat, or 0. YAML parsers let the later keys win.
+func secondObject(text string) int {
+	counts, start, offset := map[string]int{}, 0, 0
+	for line := range strings.Lines(text) {
+		if key, _, _ := strings.Cut(line, ":"); key == "apiVersion" || key == "kind" || key == "metadata" {
+			if counts[key]++; counts[key] == 2 && start == 0 {
+				start = offset
+			}
+		}
+		offset++
+	}
+	if counts["kind"] < 2 || counts["metadata"] < 2 {
+		return 0
+	}
+	return start
+}
+
+// outdented returns how many lines precede the first that is indented less than
+// the document's start, or 0. A YAML parser would end the document there.
+func outdented(text string) int {
+	first, offset := -1, 0
+	for line := range strings.Lines(text) {
+		indent := len(line) - len(strings.TrimLeft(line, " "))
+		switch {
+		case !hasContent(line):
+		case first < 0 && (indent == 0 || line[indent] == '{'):
+			return 0
+		case first < 0:
+			first = indent
+		case indent < first:
+			return offset
+		}
+		offset++
+	}
+	return 0
 }
 
 func hasContent(text string) bool {
@@ -185,9 +243,10 @@ func hasContent(text string) bool {
 	return false
 }
 
-// readJSON reads any number of objects, one after another.
-func (m *manifestReader) readJSON(name string, data []byte) error {
-	decoder, line, counted := json.NewDecoder(bytes.NewReader(data)), 1, 0
+// readJSON reads any number of objects, one after another, from data that
+// starts on the given line of its file.
+func (m *manifestReader) readJSON(name string, data []byte, line int) error {
+	decoder, counted := json.NewDecoder(bytes.NewReader(data)), 0
 	lineAt := func(offset int) int {
 		line, counted = line+bytes.Count(data[counted:offset], []byte("\n")), offset
 		return line

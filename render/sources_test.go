@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -153,5 +154,60 @@ func BenchmarkManifests(b *testing.B) {
 				must(must(ReadManifests("all.yaml", strings.NewReader(text.String()), ManifestOptions{})).Render(b.Context(), Input{}))
 			}
 		})
+	}
+}
+
+func TestNoObjectOfAStreamIsLost(t *testing.T) {
+	const one = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "%s"}}` + "\n"
+	r := must(files{"a.yaml": plainMap + "---\n" + fmt.Sprintf(one+one, "b", "c")}.plain(t))
+	if got := labels(r.Objects); got != "ConfigMap/a ConfigMap/b ConfigMap/c" {
+		t.Errorf("got %s", got)
+	}
+	if e := must(r.Explain(t.Context(), r.Objects[2], "metadata.name")); e.Frames[0].Line != 10 {
+		t.Errorf("got %s", e)
+	}
+	_, err := files{"a.yaml": "---\n" + plainMap + strings.Replace(plainMap, "name: a", "name: b", 1)}.plain(t)
+	if !errors.Is(err, ErrInvalidDocument) || !strings.Contains(err.Error(), "a.yaml:9: a second object") {
+		t.Errorf("got %v", err)
+	}
+	_, err = files{"a.yaml": "  apiVersion: v1\n  kind: ConfigMap\n# c\n  metadata: {name: a}\ndata: {lost: x}\n"}.plain(t)
+	if !errors.Is(err, ErrInvalidDocument) || !strings.Contains(err.Error(), "a.yaml:5: ") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := (files{"Chart.lock": "digest: x", "crds/a.yaml": plainMap}).plain(t); !errors.Is(err, ErrNotManifests) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestGoListsStandForTheirItems(t *testing.T) {
+	scheme := runtime.NewScheme()
+	if err := corev1.AddToScheme(scheme); err != nil {
+		t.Fatal(err)
+	}
+	listed := metav1.ObjectMeta{Name: "a", ResourceVersion: "7", DeletionTimestamp: new(metav1.Now())}
+	source := must(Objects([]runtime.Object{
+		&corev1.ConfigMapList{Items: []corev1.ConfigMap{{ObjectMeta: listed}}},
+		&corev1.List{Items: []runtime.RawExtension{{Raw: []byte(`{"apiVersion":"v1","kind":"Service","metadata":{"name":"b","uid":"x"}}`)}}},
+	}, ObjectOptions{Scheme: scheme}))
+	r := must(source.Render(t.Context(), Input{}))
+	if got := labels(r.Objects); got != "ConfigMap/a Service/b" {
+		t.Fatalf("got %s", got)
+	}
+	for _, o := range r.Objects {
+		if metadata := o.Object["metadata"].(map[string]any); len(metadata) != 1 {
+			t.Errorf("%s has the metadata %v", o.Source, metadata)
+		}
+	}
+}
+
+func TestTrailingNewlinesSurviveStorage(t *testing.T) {
+	for _, value := range []string{"x", "x\n", "x\n\n\n", "x\ny ", "x\n "} {
+		object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"name": "a"}, "stringData": map[string]any{"k": value}}}
+		r := must(must(Objects([]runtime.Object{object}, ObjectOptions{})).Render(t.Context(), Input{}))
+		for i, o := range append(must(ParseManifest(r.Manifest, nil)), r.Objects...) {
+			if got := textAt(o.Object, "stringData", "k"); got != value {
+				t.Errorf("%d: got %q, want %q", i, got, value)
+			}
+		}
 	}
 }

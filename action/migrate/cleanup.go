@@ -89,6 +89,13 @@ func (m *Migrator) cleanRelease(ctx context.Context, j *journal, records []helm2
 		j.leave(subject, "revision %d has not been converted", l.newest().Revision)
 		return false, nil
 	}
+	// Once a release has moved on, its history limit decides what it keeps.
+	for _, r := range l.revisions {
+		if _, stored := p.stored[r.Revision]; !stored && !p.movedOn && r.Key == l.key {
+			j.leave(subject, "revision %d has not been converted; convert all revisions, or have the conversion delete the records", r.Revision)
+			return false, nil
+		}
+	}
 	for _, damage := range l.damage {
 		j.leave(fmt.Sprintf("a record of release %q", l.key.Name), "%v", damage)
 	}

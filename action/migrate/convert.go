@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,10 +14,11 @@ import (
 // ConvertOptions adjust a conversion.
 type ConvertOptions struct {
 	DryRun bool
-	// MaxRevisions is how many of the newest revisions to convert: 10 if zero,
-	// and all if negative. The deployed one and those after it always are.
+	// MaxRevisions, if positive, converts only so many of the newest revisions.
+	// The deployed one and those after it always are.
 	MaxRevisions int
-	// DeleteRecords deletes a release's Helm 2 records once it is converted.
+	// DeleteRecords deletes a release's Helm 2 records once it is converted,
+	// those that MaxRevisions leaves out included.
 	DeleteRecords bool
 }
 
@@ -88,7 +88,7 @@ func (m *Migrator) convert(ctx context.Context, j *journal, records []helm2.Reco
 		if err := m.markObjects(ctx, j, l); err != nil {
 			return err
 		}
-		if err := m.writeRevisions(ctx, j, l, p, cmp.Or(opts.MaxRevisions, 10)); err != nil {
+		if err := m.writeRevisions(ctx, j, l, p, opts.MaxRevisions); err != nil {
 			return err
 		}
 	}

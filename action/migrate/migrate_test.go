@@ -158,12 +158,26 @@ func TestDryRunThenConvertTwice(t *testing.T) {
 	f.equal(f.history("shop"), "2 deployed, 3 failed, 4 failed")
 	f.equal(f.steps(f.m.Convert(t.Context(), "shop", migrate.ConvertOptions{MaxRevisions: 2})), "")
 
-	f.steps(f.m.Convert(t.Context(), "shop", migrate.ConvertOptions{MaxRevisions: -1, DeleteRecords: true}))
+	f.mentions(f.steps(f.m.Cleanup(t.Context(), migrate.CleanupOptions{Records: true})), "revision 1 has not been converted")
+
+	f.steps(f.m.Convert(t.Context(), "shop", migrate.ConvertOptions{DeleteRecords: true}))
 	f.equal(f.history("shop")+f.old(), "1 superseded, 2 deployed, 3 failed, 4 failed[]")
 	r, err := f.client.Get(t.Context(), f.key, 1)
 	if f.must(err); r.Values["id"] != int64(1<<53+1) {
 		t.Errorf("values %v", r.Values)
 	}
+}
+
+func TestALongHistorySurvivesConversionAndCleanup(t *testing.T) {
+	f := setUp(t)
+	var revisions []revision
+	for n := 1; n < 12; n++ {
+		revisions = append(revisions, revision{Number: n, Status: "SUPERSEDED"})
+	}
+	f.store(append(revisions, revision{Number: 12})...)
+	f.steps(f.m.Convert(t.Context(), "shop", migrate.ConvertOptions{}))
+	f.steps(f.m.Cleanup(t.Context(), migrate.CleanupOptions{Records: true}))
+	f.equal(fmt.Sprint(strings.Count(f.history("shop"), "superseded"), f.old()), "11[]")
 }
 
 func TestInterruptedAtEveryWrite(t *testing.T) {

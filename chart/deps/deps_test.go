@@ -227,3 +227,16 @@ func TestResolveInMemory(t *testing.T) {
 		t.Error("a complete chart was fetched again")
 	}
 }
+
+func TestUpdateWarnsOfAnUnpackedTwin(t *testing.T) {
+	root := t.TempDir()
+	declare(root, "db")
+	dir := declare(root, "shop", on("file://../db", "db", "^1"))
+	declare(filepath.Join(dir, "charts"), "db")
+	var warnings []string
+	charttest.Must(deps.Update(t.Context(), dir, deps.Options{OnWarning: func(w string) { warnings = append(warnings, w) }}))
+	expectCharts(t, dir, "db db-1.0.0.tgz")
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "charts/db also holds") {
+		t.Errorf("warnings %q", warnings)
+	}
+}

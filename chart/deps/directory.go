@@ -199,6 +199,8 @@ func (d *directory) replace(supplies []supply, lock *chart.Lock, opts Options) (
 			changes = append(changes, change{path: filepath.Join(d.path, "charts", h.file)})
 		case h.damaged:
 			opts.warnf("charts/%s is not a valid chart", h.file)
+		case h.unpacked && slices.ContainsFunc(distinct, func(s supply) bool { return s.chart.Metadata().Name == h.metadata.Name }):
+			opts.warnf("charts/%s also holds the chart %s; it stays, and may be rendered in place of the archive", h.file, h.metadata.Name)
 		case !h.unpacked && !named(d.metadata.Dependencies, h.metadata.Name):
 			opts.warnf("charts/%s is not a declared dependency; it stays, and will be rendered", h.file)
 		}

@@ -137,7 +137,7 @@ func (t *tool) migrateConvertCommand(f *migrateFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			opts.DryRun, opts.MaxRevisions = f.dryRun, cmp.Or(opts.MaxRevisions, -1)
+			opts.DryRun = f.dryRun
 			var steps []migrate.Step
 			if all {
 				steps, err = m.ConvertAll(cmd.Context(), opts)
@@ -149,7 +149,7 @@ func (t *tool) migrateConvertCommand(f *migrateFlags) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&all, "all", false, "convert every release")
-	flags.IntVar(&opts.MaxRevisions, "release-versions-max", 10, "how many revisions to convert; 0 for all")
+	flags.IntVar(&opts.MaxRevisions, "release-versions-max", 0, "convert only so many of the newest revisions (default: all)")
 	flags.BoolVar(&opts.DeleteRecords, "delete-v2-releases", false, "delete the Helm 2 records once converted")
 	flags.StringVar(&t.fieldManager, "field-manager", "", `name under which the releases will be upgraded (default "helm")`)
 	return cmd

@@ -115,7 +115,35 @@ var library sync.Mutex
 const originAnnotation = "config.kubernetes.io/origin"
 
 // build runs Kustomize, on kustomizations that edit has changed.
-func (p *project) build(edit func(path string, kustomization map[string]any)) (items []item, err error) {
+func (p *project) build(edit func(path string, kustomization map[string]any)) ([]item, error) {
+	items, err := p.run(edit, true)
+	if err != nil || !slices.ContainsFunc(items, func(it item) bool { return mentionsOrigin(it.Object) }) {
+		return items, err
+	}
+	// A replacement or patch may have copied the annotations to another field.
+	untraced, err := p.run(edit, false)
+	for i := range min(len(items), len(untraced)) {
+		untraced[i].origin = items[i].origin
+	}
+	return untraced, err
+}
+
+func mentionsOrigin(tree any) bool {
+	switch tree := tree.(type) {
+	case []any:
+		return slices.ContainsFunc(tree, mentionsOrigin)
+	case map[string]any:
+		for key, value := range tree {
+			if key == originAnnotation || mentionsOrigin(value) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// run is one build, in which Kustomize notes each object's origin if traced.
+func (p *project) run(edit func(path string, kustomization map[string]any), traced bool) (items []item, err error) {
 	wanted := false // the user asked for origin annotations
 	view := p.files.view(func(path string, kustomization map[string]any) bool {
 		if edit != nil {
@@ -125,7 +153,7 @@ func (p *project) build(edit func(path string, kustomization map[string]any)) (i
 			return edit != nil
 		}
 		asked, _ := kustomization["buildMetadata"].([]any)
-		if wanted = slices.Contains(asked, any("originAnnotations")); !wanted && len(kustomization) > 0 {
+		if wanted = slices.Contains(asked, any("originAnnotations")); traced && !wanted && len(kustomization) > 0 {
 			kustomization["buildMetadata"] = append(asked, "originAnnotations")
 		}
 		return true

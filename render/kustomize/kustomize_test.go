@@ -107,6 +107,18 @@ func TestExplainNamesTheLayerThatLastSetAField(t *testing.T) {
 	}
 }
 
+func TestTracingLeavesNothingInCopiedAnnotations(t *testing.T) {
+	source, err := kustomize.Load(files("web.yaml", strings.Replace(web, "  name: web\n", "  name: web\n  annotations: {team: a}\n", 1), "kustomization.yaml", `
+resources: [web.yaml]
+replacements:
+- source: {kind: Deployment, fieldPath: metadata.annotations}
+  targets: [{select: {kind: Deployment}, fieldPaths: [spec.template.metadata.annotations], options: {create: true}}]`), ".", kustomize.Options{})
+	result := rendered(t, source, err)
+	if strings.Contains(result.Manifest, "origin") || strings.Count(result.Manifest, "team: a") != 2 || result.Objects[0].Source != "web.yaml" {
+		t.Error(result.Manifest)
+	}
+}
+
 func TestNothingRemoteUnlessAllowed(t *testing.T) {
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -145,7 +157,17 @@ func TestBadDirectories(t *testing.T) {
 		"missing.yaml":                       files("kustomization.yaml", "resources: [missing.yaml]"),
 		"unable to find":                     files("web.yaml", web),
 		"literal":                            files("kustomization.yaml", "secretGenerator: [{name: s, literals: [a=made-up-1, made-up-2]}]"),
-		"plugin":                             files("kustomization.yaml", "generators: [g.yaml]", "g.yaml", "apiVersion: example.test/v1\nkind: Mine\nmetadata: {name: g}"),
+		"key=value":                          files("kustomization.yaml", "secretGenerator: [{name: s, literals: ['=made-up']}]"),
+		"[s.env]: a line is not UTF-8":       files("kustomization.yaml", "secretGenerator: [{name: s, envs: [s.env]}]", "s.env", "A=made-up-caf\xe9\n"),
+		`base/kustomization.yaml:2: unknown field "namspace"`: files("kustomization.yaml", "resources: [base]", "base/kustomization.yaml", "resources: []\nnamspace: a"),
+		"Deployment/web is defined in base/web.yaml:5 and again.yaml:6": files("kustomization.yaml", "resources: [base, again.yaml]", "again.yaml", "---\n"+web,
+			"base/kustomization.yaml", "resources: [web.yaml]", "base/web.yaml", web),
+		"JSON patch [patch: (see kustomization.yaml:3)]": files("kustomization.yaml", "resources: [web.yaml]\npatches:\n- patch: '- {op: add, path: /a, value: made-up}'", "web.yaml", web),
+		"from [patch: (see kustomization.yaml:2)]":       files("kustomization.yaml", "patches:\n- patch: |\n    kind: Secret\n    stringData: {a: made-up}\n"),
+		"(see kustomization.yaml:2)":                     files("kustomization.yaml", "patchesStrategicMerge:\n- |\n  kind: Secret\n  stringData: {a: 'x://made-up'}\n"),
+		"PatchJson6902Transformer":                       files("kustomization.yaml", "patchesJson6902:\n- target: {kind: Secret, name: s}\n  patch: |\n    - op: add\n     value: made-up\n"),
+		"web.yaml:15: a second object":                   files("kustomization.yaml", "resources: [web.yaml]", "web.yaml", web+web),
+		"plugin":                                         files("kustomization.yaml", "generators: [g.yaml]", "g.yaml", "apiVersion: example.test/v1\nkind: Mine\nmetadata: {name: g}"),
 	} {
 		_, err := kustomize.Load(fsys, ".", kustomize.Options{})
 		if _, typed := errors.AsType[*kustomize.Error](err); !typed || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "made-up") {
