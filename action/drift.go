@@ -116,7 +116,7 @@ func (c *Client) PlanRepair(ctx context.Context, key release.Key, opts RepairOpt
 
 func repair(key release.Key, opts RepairOptions) request {
 	if opts.Apply.OnConflict == nil {
-		opts.Apply.OnConflict = func(apply.Conflict) apply.Resolution { return apply.Force }
+		opts.Apply.OnConflict = apply.ForceAll
 	}
 	return request{key: key, op: OpRepair, run: opts.Run, onEvent: opts.OnEvent,
 		aim: func(_ context.Context, h *history) (*goal, error) {

@@ -3,7 +3,11 @@ package action
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -117,6 +121,12 @@ func (e *PermissionError) Error() string {
 		names[i] = p.String()
 	}
 	return "forbidden: the user may not " + strings.Join(names, ", ")
+}
+
+// Unwrap lets apimachinery's IsForbidden recognise the error, as it does a
+// refusal by the server itself.
+func (e *PermissionError) Unwrap() error {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: e.Error()}}
 }
 
 // HookError reports a hook that failed.

@@ -31,7 +31,8 @@ const (
 	EventStatus EventType = "status"
 	// EventWarning reports something that did not stop the operation.
 	EventWarning EventType = "warning"
-	// EventFinished ends every operation, with Elapsed, and Err on failure.
+	// EventFinished ends every operation, with Elapsed, and the Result and Err
+	// that the call returns.
 	EventFinished EventType = "finished"
 )
 
@@ -45,6 +46,7 @@ type Event struct {
 	Message string
 
 	Plan    *Plan
+	Result  *Result
 	Object  apply.Ref
 	Action  apply.Action
 	Hook    string
@@ -92,10 +94,10 @@ func (p *progress) planned(ctx context.Context, plan *Plan) {
 		Message: fmt.Sprintf("%s of %s: %d to change, %d unchanged", plan.Operation, plan.Release, len(plan.Changes), plan.Unchanged)})
 }
 
-func (p *progress) finished(ctx context.Context, start time.Time, err error) {
+func (p *progress) finished(ctx context.Context, start time.Time, result *Result, err error) {
 	outcome := "done"
 	if err != nil {
 		outcome = "failed"
 	}
-	p.send(ctx, Event{Type: EventFinished, Elapsed: time.Since(start), Err: err, Message: fmt.Sprintf("%s of %s %s", p.op, p.key, outcome)})
+	p.send(ctx, Event{Type: EventFinished, Result: result, Elapsed: time.Since(start), Err: err, Message: fmt.Sprintf("%s of %s %s", p.op, p.key, outcome)})
 }

@@ -104,8 +104,7 @@ func (x *execution) undo(ctx context.Context) error {
 			kept := slices.ContainsFunc(marks(h.entries), func(m mark) bool { return !unsuccessful(m.Status) })
 			g, err = aimAtNothing(h, UninstallOptions{KeepHistory: kept, Run: run})
 		} else {
-			yield := func(apply.Conflict) apply.Resolution { return apply.Yield }
-			g, err = aimAtRevision(h, good, ApplyOptions{Method: methodOf(good), OnConflict: yield, Recreate: x.apply.Recreate, NoPreflight: x.apply.NoPreflight}, run)
+			g, err = aimAtRevision(h, good, ApplyOptions{Method: methodOf(good), OnConflict: apply.YieldAll, Recreate: x.apply.Recreate, NoPreflight: x.apply.NoPreflight}, run)
 		}
 		if err == nil {
 			g.undoing, g.adopted = true, adopted

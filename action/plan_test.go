@@ -80,7 +80,7 @@ func TestASavedPlanAppliesExactlyWhatWasReviewed(t *testing.T) {
 	if len(blocked.Problems) != 1 || !errors.Is(r.execute(blocked), err) {
 		t.Fatalf("a plan with a conflict: %v", err)
 	}
-	yield := action.DeployOptions{Apply: action.ApplyOptions{OnConflict: func(apply.Conflict) apply.Resolution { return apply.Yield }}}
+	yield := action.DeployOptions{Apply: action.ApplyOptions{OnConflict: apply.YieldAll}}
 	if err := r.execute(r.reread(r.client.PlanUpgrade(t.Context(), r.key, source, yield))); err != nil {
 		t.Fatal(err)
 	}

@@ -81,7 +81,7 @@ func (c *Client) perform(ctx context.Context, r request) (result *Result, err er
 		return nil, err
 	}
 	events := &progress{key: r.key, op: r.op, onEvent: r.onEvent, log: c.log}
-	defer func(start time.Time) { events.finished(ctx, start, err) }(time.Now())
+	defer func(start time.Time) { events.finished(ctx, start, result, err) }(time.Now())
 	h, err := c.survey(ctx, r)
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ func (c *Client) Test(ctx context.Context, key release.Key, opts TestOptions) (r
 		return nil, err
 	}
 	events := &progress{key: key, op: OpTest, onEvent: opts.OnEvent, log: c.log}
-	defer func(start time.Time) { events.finished(ctx, start, err) }(time.Now())
+	defer func(start time.Time) { events.finished(ctx, start, result, err) }(time.Now())
 	err = c.locked(ctx, r, events, func(ctx context.Context, l lease) error {
 		h, err := c.awaitHelm(ctx, r, events)
 		if err != nil {

@@ -69,6 +69,12 @@ const (
 	Yield Resolution = "yield"
 )
 
+// ForceAll is an OnConflict that forces every field.
+func ForceAll(Conflict) Resolution { return Force }
+
+// YieldAll is an OnConflict that yields every field.
+func YieldAll(Conflict) Resolution { return Yield }
+
 // Conflict is a field that a change would overwrite and that is someone else's:
 // server-side, because they own it; client-side, because they have edited it.
 type Conflict struct {

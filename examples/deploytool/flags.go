@@ -127,9 +127,9 @@ func (f *writeFlags) options() action.ApplyOptions {
 	opts := f.opts
 	opts.Method = map[string]apply.Method{"true": apply.ServerSide, "false": apply.ClientSide}[f.serverSide]
 	if f.force {
-		opts.OnConflict = func(apply.Conflict) apply.Resolution { return apply.Force }
+		opts.OnConflict = apply.ForceAll
 	} else if f.yield {
-		opts.OnConflict = func(apply.Conflict) apply.Resolution { return apply.Yield }
+		opts.OnConflict = apply.YieldAll
 	}
 	return opts
 }

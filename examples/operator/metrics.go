@@ -52,6 +52,9 @@ func (m *metrics) observe(e action.Event) {
 	case action.EventHookFinished:
 		m.hooks.WithLabelValues(e.Hook, outcome).Observe(e.Elapsed.Seconds())
 	case action.EventFinished:
+		if e.Operation == action.OpUpgrade && e.Result != nil && !e.Result.NewRevision && e.Err == nil {
+			e.Operation = action.OpRepair
+		}
 		m.operations.WithLabelValues(string(e.Operation), outcome).Observe(e.Elapsed.Seconds())
 	}
 }

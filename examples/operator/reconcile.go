@@ -82,7 +82,7 @@ func (r *reconciler) deploy(ctx context.Context, cr *ChartRelease) (*action.Resu
 	}
 	return tenant.releases.Deploy(ctx, keyOf(cr), render.Chart(fetched.Chart, render.ChartOptions{}), action.DeployOptions{
 		Values:  vals,
-		Apply:   action.ApplyOptions{OnConflict: func(apply.Conflict) apply.Resolution { return apply.Force }},
+		Apply:   action.ApplyOptions{OnConflict: apply.ForceAll},
 		Run:     runOptions(cr),
 		OnEvent: r.onEvent(cr),
 	})

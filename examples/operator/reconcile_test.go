@@ -58,9 +58,9 @@ func (w *world) testLife(t *testing.T, operator *replica) {
 	w.patch(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "web"}}, `{"data": {"color": "pink"}}`)
 	check(t, w.kube.Delete(t.Context(), secret))
 	// The pass under way may have missed the edits. The next repairs them, and the third has nothing to do.
-	passes := operator.metric(t, operations("upgrade", "success"))
+	passes := operator.metric(t, operations("repair", "success"))
 	eventually(t, func() error {
-		if n := operator.metric(t, operations("upgrade", "success")) - passes; n < 3 {
+		if n := operator.metric(t, operations("repair", "success")) - passes; n < 3 {
 			return fmt.Errorf("only %d more passes", n)
 		}
 		return nil

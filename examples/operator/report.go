@@ -72,7 +72,7 @@ func reasonOf(err error) string {
 		return "FetchFailed"
 	case has[*render.Error](err), has[*chart.SchemaError](err):
 		return "RenderFailed"
-	case has[*action.PermissionError](err), apierrors.IsForbidden(err):
+	case apierrors.IsForbidden(err):
 		return "Forbidden"
 	case has[*action.PreflightError](err):
 		return "Refused"

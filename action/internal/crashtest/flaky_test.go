@@ -71,7 +71,7 @@ func TestModel(t *testing.T) {
 					_, err = client.Uninstall(t.Context(), w.key, action.UninstallOptions{KeepHistory: random.IntN(2) == 0})
 				case 1:
 					_, err = client.Rollback(t.Context(), w.key, action.RollbackOptions{Run: action.RunOptions{MaxHistory: w.keep},
-						Apply: action.ApplyOptions{OnConflict: func(apply.Conflict) apply.Resolution { return apply.Force }}})
+						Apply: action.ApplyOptions{OnConflict: apply.ForceAll}})
 				default:
 					err = w.deployWith(t.Context(), client, v)
 				}

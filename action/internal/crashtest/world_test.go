@@ -123,7 +123,7 @@ func kill(in *faults.Injector, n int) {
 func (w *world) deployWith(ctx context.Context, c *action.Client, v string) error {
 	_, err := c.Deploy(ctx, w.key, w.source, action.DeployOptions{
 		Values: must(values.From(map[string]any{"v": v}))(w),
-		Apply:  action.ApplyOptions{Method: w.method, OnConflict: func(apply.Conflict) apply.Resolution { return apply.Force }},
+		Apply:  action.ApplyOptions{Method: w.method, OnConflict: apply.ForceAll},
 		Run:    action.RunOptions{MaxHistory: w.keep}})
 	return err
 }
