@@ -105,4 +105,9 @@ func (c *Client) readyFor(ctx context.Context, key release.Key) error {
 }
 
 // Store returns the store that holds the client's releases.
-func (c *Client) Store() storage.Store { return c.store }
+func (c *Client) Store() storage.Store {
+	if c == nil {
+		return nil
+	}
+	return c.store
+}

@@ -45,6 +45,9 @@ type ApplyOptions struct {
 // The changes are returned in the order of applying; once made, each has the
 // stored object as its Result. If a write fails, they are those that were made.
 func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured, opts ApplyOptions) ([]*Change, error) {
+	if err := c.ready(); err != nil {
+		return nil, err
+	}
 	objects, err := c.arrange(ctx, objects, cmp.Or(opts.Namespace, "default"))
 	if err != nil {
 		return nil, err

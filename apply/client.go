@@ -65,6 +65,14 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 	return &Client{api: api, manager: cmp.Or(opts.FieldManager, DefaultFieldManager)}, nil
 }
 
+// ready refuses a nil or zero Client.
+func (c *Client) ready() error {
+	if c == nil || c.api == nil {
+		return errors.New("apply: the client was not made by New")
+	}
+	return nil
+}
+
 // UnreachableError reports that no answer came from the API server.
 type UnreachableError = kubeapi.UnreachableError
 

@@ -17,6 +17,9 @@ import (
 // change is merged or raised as a conflict, and never lost unseen. It may be
 // called again after any failure, and leaves the Change as it is.
 func (c *Client) Commit(ctx context.Context, change *Change) (*unstructured.Unstructured, error) {
+	if err := c.ready(); err != nil {
+		return nil, err
+	}
 	if change == nil || change.steps == nil {
 		return nil, errors.New("apply: only a Change that Plan returned can be committed")
 	}

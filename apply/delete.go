@@ -29,6 +29,9 @@ type DeleteOptions struct {
 // UID, a newer object of the same name is left alone. It is no error that the
 // object, or its kind, is gone already. A refusal gives a *RefusedError.
 func (c *Client) Delete(ctx context.Context, live *unstructured.Unstructured, opts DeleteOptions) error {
+	if err := c.ready(); err != nil {
+		return err
+	}
 	if live == nil {
 		return errors.New("apply: the object to delete is nil")
 	}
@@ -89,6 +92,9 @@ func (c *Client) deleteAt(ctx context.Context, gvk schema.GroupVersionKind, live
 // Allowed asks the server whether the user may use a verb on an object. An empty
 // name stands for all objects of the resource.
 func (c *Client) Allowed(ctx context.Context, verb string, resource Resource, namespace, name string) (bool, error) {
+	if err := c.ready(); err != nil {
+		return false, err
+	}
 	if verb == "" || resource.Name == "" {
 		return false, errors.New("apply: Allowed needs a verb and a resource")
 	}

@@ -108,6 +108,9 @@ type discoveryCache struct {
 // Discover returns the cluster's version and APIs. Callers share an answer for
 // two seconds, unless this client has since written a CRD.
 func (c *Client) Discover(ctx context.Context) (*APIs, error) {
+	if err := c.ready(); err != nil {
+		return nil, err
+	}
 	known, err := c.catalogSince(ctx, time.Now().Add(-discoverFor))
 	if err == nil && c.discovery.awaits(known, func(schema.GroupVersionKind) bool { return true }) {
 		known, err = c.catalogSince(ctx, time.Now())
@@ -125,6 +128,9 @@ func (c *Client) Discover(ctx context.Context) (*APIs, error) {
 // A kind that is not there gives an *UnknownKindError, and one whose API does not
 // answer a *DiscoveryError.
 func (c *Client) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error) {
+	if err := c.ready(); err != nil {
+		return Resource{}, err
+	}
 	found, err := c.resolve(ctx, gvk, resolveFor)
 	return found.Resource, err
 }

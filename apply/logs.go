@@ -43,6 +43,9 @@ func hasPods(r Ref) bool {
 // Job or ReplicationController, oldest first. For a Pod it returns the live
 // one, and for other kinds none.
 func (c *Client) Pods(ctx context.Context, workload *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	if err := c.ready(); err != nil {
+		return nil, err
+	}
 	if err := checkAwaitable([]*unstructured.Unstructured{workload}); err != nil {
 		return nil, err
 	}

@@ -55,6 +55,9 @@ type planner struct {
 // With a *ConflictError or a *RefusedError, Plan still returns the Change, as
 // predicted locally. It can be committed once the cause has been removed.
 func (c *Client) Plan(ctx context.Context, request Request) (*Change, error) {
+	if err := c.ready(); err != nil {
+		return nil, err
+	}
 	p, err := c.newPlanner(ctx, request, nil)
 	if err == nil {
 		return p.run(ctx)

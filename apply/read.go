@@ -166,6 +166,9 @@ type ReadOptions struct {
 // served is read at the preferred one. Many objects of one kind and namespace
 // cost one list, where listing is allowed.
 func (c *Client) Read(ctx context.Context, objects []*unstructured.Unstructured, opts ReadOptions) ([]*unstructured.Unstructured, error) {
+	if err := c.ready(); err != nil {
+		return nil, err
+	}
 	type key struct {
 		gvk       schema.GroupVersionKind
 		namespace string

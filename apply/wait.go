@@ -65,6 +65,9 @@ const (
 )
 
 func (c *Client) await(ctx context.Context, objects []*unstructured.Unstructured, goal waitGoal, opts WaitOptions) error {
+	if err := c.ready(); err != nil {
+		return err
+	}
 	if err := checkAwaitable(objects); err != nil {
 		return err
 	}

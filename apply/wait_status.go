@@ -124,6 +124,9 @@ func waitEnding(err error, what string, lines []string) string {
 // a diagnosis of those that are not ready. A failed Job counts as Failed even
 // without opts.Jobs. Timeout and OnStatus play no part.
 func (c *Client) Status(ctx context.Context, objects []*unstructured.Unstructured, opts WaitOptions) ([]Status, error) {
+	if err := c.ready(); err != nil {
+		return nil, err
+	}
 	if err := checkAwaitable(objects); err != nil {
 		return nil, err
 	}

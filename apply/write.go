@@ -131,6 +131,9 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 // If the object exists, ServerSide applies over it; the other methods give a
 // *RefusedError with ReasonExists.
 func (c *Client) Create(ctx context.Context, object *unstructured.Unstructured, method Method) (*unstructured.Unstructured, error) {
+	if err := c.ready(); err != nil {
+		return nil, err
+	}
 	if object != nil && object.GetName() == "" && object.GetGenerateName() != "" {
 		// As on the server, the name is kept short enough for a label value.
 		const longestPrefix, suffix = 55, 8

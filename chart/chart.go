@@ -168,6 +168,9 @@ func (c *Chart) Digest() string {
 // "v1.34.3-gke.100", is not taken for a pre-release. As under Helm, subcharts
 // are not asked.
 func (c *Chart) CheckKubeVersion(version string) error {
+	if !c.loaded() {
+		return errNoChart
+	}
 	m := &c.own().metadata
 	core, _, _ := strings.Cut(strings.TrimSuffix(version, "+"), "-")
 	if m.KubeVersion == "" || inRange(version, m.KubeVersion) || inRange(core, m.KubeVersion) {

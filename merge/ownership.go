@@ -106,6 +106,9 @@ func readEntry(source map[string]any) (e entry, err error) {
 
 // Entries lists every owner of the object, in the order of managedFields.
 func (o *Ownership) Entries() []Owner {
+	if o == nil {
+		return nil
+	}
 	owners := make([]Owner, len(o.entries))
 	for i, e := range o.entries {
 		owners[i] = e.Owner
@@ -116,6 +119,9 @@ func (o *Ownership) Entries() []Owner {
 // Owners lists who owns the field at path, or anything below it. Inside a value
 // that is replaced whole, such as args[0], it gives the owners of that value.
 func (o *Ownership) Owners(path Path) []Owner {
+	if o == nil {
+		return nil
+	}
 	path = path.Resolve(o.live)
 	elements := path.elements()
 	var owners []Owner
@@ -155,6 +161,9 @@ func below(set *fieldpath.Set, path fieldpath.Path) *fieldpath.Set {
 
 // Fields lists what the chosen entries own, down to the leaves.
 func (o *Ownership) Fields(match func(Owner) bool) []Path {
+	if o == nil {
+		return nil
+	}
 	all := fieldpath.NewSet()
 	for _, e := range o.entries {
 		if match != nil && match(e.Owner) {
@@ -171,6 +180,9 @@ func (o *Ownership) Fields(match func(Owner) bool) []Path {
 // conflict, and removes those that it leaves out. It moves the given paths with
 // all below them, or with no paths everything, and reports whether anything moved.
 func (o *Ownership) Transfer(from func(Owner) bool, to string, paths ...Path) bool {
+	if o == nil {
+		return false
+	}
 	moved, source := o.take(func(owner Owner) bool { return from != nil && !owner.applies(to) && from(owner) }, paths)
 	o.grant(to, moved, source)
 	return !moved.Empty()
@@ -179,6 +191,9 @@ func (o *Ownership) Transfer(from func(Owner) bool, to string, paths ...Path) bo
 // Claim adds fields to the server-side Apply entry of a manager, whether or not
 // anyone owns them. It is the way to have an apply remove a default.
 func (o *Ownership) Claim(manager string, paths ...Path) {
+	if o == nil {
+		return
+	}
 	o.grant(manager, o.setOf(paths), Owner{})
 }
 
@@ -186,6 +201,9 @@ func (o *Ownership) Claim(manager string, paths ...Path) {
 // below them, or with no paths everything, and reports whether they owned any.
 // An apply leaves in place a field that its manager has given up.
 func (o *Ownership) Drop(from func(Owner) bool, paths ...Path) bool {
+	if o == nil {
+		return false
+	}
 	dropped, _ := o.take(from, paths)
 	return !dropped.Empty()
 }
@@ -237,7 +255,7 @@ func (o *Ownership) grant(manager string, fields *fieldpath.Set, source Owner) {
 // ManagedFields gives a new value for metadata.managedFields. With no owner
 // left it is a list of one empty entry, since the server ignores an empty list.
 func (o *Ownership) ManagedFields() []any {
-	if len(o.entries) == 0 {
+	if o == nil || len(o.entries) == 0 {
 		return []any{map[string]any{}}
 	}
 	out := make([]any, len(o.entries))

@@ -84,6 +84,9 @@ func (p Path) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
 // UnmarshalText reads a path as [ParsePath] does.
 func (p *Path) UnmarshalText(text []byte) error {
+	if p == nil {
+		return &InvalidError{Input: "path", Reason: "the *Path is nil"}
+	}
 	parsed, err := ParsePath(string(text))
 	if err == nil {
 		*p = parsed

@@ -101,6 +101,9 @@ func (c Codec) Decode(payload []byte) (*Release, error) {
 // chart metadata, which come first; damage further on goes unnoticed. The
 // result's Key, Revision and Labels are left for the store to fill in.
 func (c Codec) Summarize(payload io.Reader) (Summary, error) {
+	if payload == nil {
+		return Summary{}, errors.New("the reader of the record is nil")
+	}
 	buffered := bufio.NewReader(base64.NewDecoder(base64.StdEncoding, payload))
 	var text io.Reader = buffered
 	if magic, _ := buffered.Peek(3); isGzip(magic) { // a read error comes up again below

@@ -1,10 +1,17 @@
 package release
 
-import "github.com/fairlead-sdk/fairlead/internal/yamltree"
+import (
+	"errors"
+
+	"github.com/fairlead-sdk/fairlead/internal/yamltree"
+)
 
 // AllValues returns the user's values laid over the stored chart's defaults,
 // where a null removes a default. The result is the caller's own.
 func (r *Release) AllValues() (map[string]any, error) {
+	if r == nil {
+		return nil, errors.New("the record is nil")
+	}
 	content, err := r.Chart.Content()
 	if err != nil {
 		return nil, err

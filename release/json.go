@@ -70,6 +70,9 @@ func (r *Release) segments() ([]*segment, error) {
 
 // UnmarshalJSON reads Helm's JSON.
 func (r *Release) UnmarshalJSON(data []byte) error {
+	if r == nil {
+		return errors.New("the record is nil")
+	}
 	if string(data) == "null" {
 		return nil
 	}
@@ -166,6 +169,9 @@ func (h Hook) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads Helm's JSON.
 func (h *Hook) UnmarshalJSON(data []byte) (err error) {
+	if h == nil {
+		return errors.New("the hook is nil")
+	}
 	var run raw
 	*h = Hook{}
 	if h.unknown, err = readObject(data, h.fields(&run)); err != nil {

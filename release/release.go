@@ -160,6 +160,9 @@ type Summary struct {
 
 // Summary returns what a listing shows of r.
 func (r *Release) Summary() Summary {
+	if r == nil {
+		return Summary{}
+	}
 	return Summary{Key: r.Key, Revision: r.Revision, Status: r.Status, Description: r.Description,
 		LastDeployed: r.LastDeployed, RollbackRevision: r.RollbackRevision, Chart: r.Chart.Metadata, Labels: r.Labels}
 }

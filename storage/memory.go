@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -44,7 +45,12 @@ func (r memoryRecord) snapshot() Entry {
 	return e
 }
 
-func checkRequest(ctx context.Context, key release.Key) error {
+var errNilMemory = errors.New("the *storage.Memory is nil")
+
+func (m *Memory) checkRequest(ctx context.Context, key release.Key) error {
+	if m == nil {
+		return errNilMemory
+	}
 	if err := key.Validate(); err != nil {
 		return err
 	}
@@ -53,7 +59,7 @@ func checkRequest(ctx context.Context, key release.Key) error {
 
 // History implements Store.
 func (m *Memory) History(ctx context.Context, key release.Key) ([]Entry, error) {
-	if err := checkRequest(ctx, key); err != nil {
+	if err := m.checkRequest(ctx, key); err != nil {
 		return nil, err
 	}
 	m.mu.Lock()
@@ -67,7 +73,7 @@ func (m *Memory) History(ctx context.Context, key release.Key) ([]Entry, error) 
 
 // Get implements Store.
 func (m *Memory) Get(ctx context.Context, key release.Key, revision int) (*release.Release, error) {
-	if err := checkRequest(ctx, key); err != nil {
+	if err := m.checkRequest(ctx, key); err != nil {
 		return nil, err
 	}
 	m.mu.Lock()
@@ -86,6 +92,9 @@ func (m *Memory) Get(ctx context.Context, key release.Key, revision int) (*relea
 
 // List implements Store.
 func (m *Memory) List(ctx context.Context, q Query) ([]release.Summary, error) {
+	if m == nil {
+		return nil, errNilMemory
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -122,6 +131,9 @@ func (m *Memory) Create(ctx context.Context, r *release.Release) error { return 
 func (m *Memory) Update(ctx context.Context, r *release.Release) error { return m.write(ctx, r, true) }
 
 func (m *Memory) write(ctx context.Context, r *release.Release, update bool) error {
+	if m == nil {
+		return errNilMemory
+	}
 	if err := Validate(r); err != nil {
 		return err
 	}
@@ -164,7 +176,7 @@ func (m *Memory) write(ctx context.Context, r *release.Release, update bool) err
 
 // Delete implements Store.
 func (m *Memory) Delete(ctx context.Context, key release.Key, revision int) error {
-	if err := checkRequest(ctx, key); err != nil {
+	if err := m.checkRequest(ctx, key); err != nil {
 		return err
 	}
 	m.mu.Lock()
@@ -177,7 +189,7 @@ func (m *Memory) Delete(ctx context.Context, key release.Key, revision int) erro
 
 // Lock implements Store. The lock is never lost.
 func (m *Memory) Lock(ctx context.Context, key release.Key, holder string) (context.Context, func(context.Context) error, error) {
-	if err := checkRequest(ctx, key); err != nil {
+	if err := m.checkRequest(ctx, key); err != nil {
 		return nil, nil, err
 	}
 	mine := &memoryLock{holder: holder, freed: make(chan struct{})}

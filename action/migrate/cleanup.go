@@ -32,6 +32,9 @@ type CleanupOptions struct {
 // Cleanup deletes what Helm 2 no longer needs. What it spares is no error: each
 // is a [Leave] step that says why.
 func (m *Migrator) Cleanup(ctx context.Context, opts CleanupOptions) ([]Step, error) {
+	if m == nil || m.from == nil {
+		return nil, errNotMade
+	}
 	if !opts.Records && !opts.Tiller && opts.Home == nil {
 		return nil, errors.New("nothing to clean up: choose records, Tiller or the home directory")
 	}

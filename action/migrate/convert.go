@@ -47,6 +47,9 @@ func (m *Migrator) ConvertAll(ctx context.Context, opts ConvertOptions) ([]Step,
 }
 
 func (m *Migrator) convertSome(ctx context.Context, name string, opts ConvertOptions) ([]Step, error) {
+	if m == nil || m.from == nil {
+		return nil, errNotMade
+	}
 	releases, err := m.releases(ctx, name)
 	if err != nil {
 		return nil, err

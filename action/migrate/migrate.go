@@ -9,6 +9,7 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -43,6 +44,8 @@ type Migrator struct {
 	to      storage.Store
 	manager string
 }
+
+var errNotMade = errors.New("the migrator was not made by migrate.New")
 
 // New returns a Migrator without contacting the cluster.
 func New(cfg *rest.Config, opts Options) (*Migrator, error) {

@@ -13,7 +13,12 @@ import (
 // UsesSQL reports whether releases are kept in PostgreSQL. This package links
 // no SQL driver: open a store on SQLConnection with storage/postgres, and pass
 // it to [Settings.Client].
-func (s *Settings) UsesSQL() bool { return strings.EqualFold(s.Driver, "sql") }
+func (s *Settings) UsesSQL() bool {
+	if s == nil {
+		return false
+	}
+	return strings.EqualFold(s.Driver, "sql")
+}
 
 // Client returns a client for the cluster, without contacting it. Unless opts
 // has a Store, releases are kept where Driver says.

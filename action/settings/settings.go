@@ -48,6 +48,8 @@ type Settings struct {
 	invalid  error
 }
 
+var errNilSettings = errors.New("the *settings.Settings is nil")
+
 // FromEnv returns the settings that the environment gives; pass os.Getenv. It
 // reads no file. A malformed variable is reported by [Settings.Config], so that
 // it does not break commands that need no cluster.
@@ -100,6 +102,9 @@ func parse[T any](getenv func(string) string, name, want string, into *T, conver
 
 // AddFlags declares Helm's global cluster flags, which override s.
 func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	if s == nil || flags == nil {
+		return
+	}
 	flags.StringVarP(&s.Namespace, "namespace", "n", s.Namespace, "namespace of the release")
 	flags.StringVar(&s.Kubeconfig, "kubeconfig", s.Kubeconfig, "kubeconfig file")
 	flags.StringVar(&s.Context, "kube-context", s.Context, "kubeconfig context")
@@ -118,6 +123,9 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 // Config returns the cluster's configuration. With no kubeconfig, a program in
 // a pod gets its ServiceAccount's; any other gets [ErrNoCluster].
 func (s *Settings) Config() (*rest.Config, error) {
+	if s == nil {
+		return nil, errNilSettings
+	}
 	if s.invalid != nil {
 		return nil, s.invalid
 	}
@@ -151,6 +159,9 @@ func (s *Settings) Config() (*rest.Config, error) {
 // ReleaseNamespace returns Namespace if it is set, else that of the kubeconfig's
 // context or of the pod, else "default".
 func (s *Settings) ReleaseNamespace() (string, error) {
+	if s == nil {
+		return "", errNilSettings
+	}
 	if s.Namespace != "" {
 		return s.Namespace, nil
 	}

@@ -54,6 +54,9 @@ func (c Config) Get(name string) (Repository, error) {
 
 // Set adds r, or replaces the repository of the same name.
 func (c *Config) Set(r Repository) {
+	if c == nil {
+		return
+	}
 	if i := slices.IndexFunc(c.Repositories, func(old Repository) bool { return old.Name == r.Name }); i >= 0 {
 		c.Repositories[i] = r
 		return
@@ -63,6 +66,9 @@ func (c *Config) Set(r Repository) {
 
 // Remove drops the repository of that name, or returns an [*UnknownRepositoryError].
 func (c *Config) Remove(name string) error {
+	if c == nil {
+		return errors.New("the *repo.Config is nil")
+	}
 	if _, err := c.Get(name); err != nil {
 		return err
 	}

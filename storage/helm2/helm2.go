@@ -5,6 +5,7 @@ package helm2
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -68,8 +69,21 @@ func New(cfg *rest.Config, opts Options) (*Store, error) {
 	return s, nil
 }
 
+// ready refuses a nil or zero Store.
+func (s *Store) ready() error {
+	if s == nil || s.api == nil {
+		return errors.New("the store was not made by helm2.New")
+	}
+	return nil
+}
+
 // Namespace returns Tiller's namespace.
-func (s *Store) Namespace() string { return s.namespace }
+func (s *Store) Namespace() string {
+	if s == nil {
+		return ""
+	}
+	return s.namespace
+}
 
 // Record identifies one stored revision.
 type Record struct {
@@ -90,6 +104,9 @@ func (s *Store) objects(kind Kind) kubeobject.Client {
 
 // List returns every record, by release and revision, without reading bodies.
 func (s *Store) List(ctx context.Context) ([]Record, error) {
+	if err := s.ready(); err != nil {
+		return nil, err
+	}
 	var records []Record
 	for _, kind := range s.kinds {
 		items, _, err := s.objects(kind).List(ctx, s.namespace, "OWNER="+s.owner, kubeobject.ReadOptions{})
@@ -124,6 +141,9 @@ func statusOf(label string) release.Status {
 // [storage.ErrNotFound], or a *[storage.CorruptError] whose key holds Tiller's
 // namespace.
 func (s *Store) Get(ctx context.Context, record Record) (*release.Release, error) {
+	if err := s.ready(); err != nil {
+		return nil, err
+	}
 	if record.object.Name == "" {
 		return nil, fmt.Errorf("a Helm 2 record that List did not return: %w", storage.ErrNotFound)
 	}
@@ -152,6 +172,9 @@ func (s *Store) Get(ctx context.Context, record Record) (*release.Release, error
 // Delete removes a listed record, unless it has changed since it was listed.
 // Neither that nor its being gone is an error.
 func (s *Store) Delete(ctx context.Context, record Record) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
 	if record.object.Name == "" { // without a name, the request would delete the whole collection
 		return fmt.Errorf("a Helm 2 record that List did not return: %w", storage.ErrNotFound)
 	}

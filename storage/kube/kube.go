@@ -8,6 +8,7 @@ package kube
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"log/slog"
@@ -77,6 +78,14 @@ func New(cfg *rest.Config, opts Options) (*Store, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// ready refuses a nil or zero Store.
+func (s *Store) ready() error {
+	if s == nil || s.locker == nil {
+		return errors.New("the store was not made by kube.New")
+	}
+	return nil
 }
 
 const (

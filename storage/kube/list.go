@@ -17,6 +17,9 @@ import (
 // List implements [storage.Store]. It lists metadata, then fetches only the
 // newest record of each selected release, and unpacks only its beginning.
 func (s *Store) List(ctx context.Context, q storage.Query) ([]release.Summary, error) {
+	if err := s.ready(); err != nil {
+		return nil, err
+	}
 	// For an exact listing, many servers read every record from etcd. So the
 	// fetching starts meanwhile, from what the server's cache lists.
 	var entries []storage.Entry

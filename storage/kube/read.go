@@ -46,6 +46,9 @@ func revisionOf(object, name string) (int, bool) {
 
 // History implements [storage.Store], in one request.
 func (s *Store) History(ctx context.Context, key release.Key) ([]storage.Entry, error) {
+	if err := s.ready(); err != nil {
+		return nil, err
+	}
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
@@ -59,6 +62,9 @@ func (s *Store) History(ctx context.Context, key release.Key) ([]storage.Entry, 
 
 // Get implements [storage.Store].
 func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*release.Release, error) {
+	if err := s.ready(); err != nil {
+		return nil, err
+	}
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}

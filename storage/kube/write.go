@@ -34,6 +34,9 @@ func (s *Store) encode(r *release.Release, timeLabel string) (kubeobject.Object,
 // Create implements [storage.Store]. A record that fits one object takes one
 // request.
 func (s *Store) Create(ctx context.Context, r *release.Release) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
 	head, parts, err := s.encode(r, "createdAt")
 	if err != nil {
 		return err
@@ -78,6 +81,9 @@ func (s *Store) createHead(ctx context.Context, head kubeobject.Object) error {
 // Update implements [storage.Store]. A record that fits one object takes one
 // request, and parts that are stored already are not sent again.
 func (s *Store) Update(ctx context.Context, r *release.Release) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
 	head, parts, err := s.encode(r, "modifiedAt")
 	if err != nil {
 		return err
@@ -100,6 +106,9 @@ func (s *Store) Update(ctx context.Context, r *release.Release) error {
 // Delete implements [storage.Store]. The parts that no other revision shares go
 // with the record.
 func (s *Store) Delete(ctx context.Context, key release.Key, revision int) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
 	if err := key.Validate(); err != nil {
 		return err
 	}
@@ -118,5 +127,8 @@ func (s *Store) Delete(ctx context.Context, key release.Key, revision int) error
 // Lock implements [storage.Store]. A free lock takes one request, and so does
 // unlocking. Meanwhile it removes any parts that a killed writer left behind.
 func (s *Store) Lock(ctx context.Context, key release.Key, holder string) (context.Context, func(context.Context) error, error) {
+	if err := s.ready(); err != nil {
+		return nil, nil, err
+	}
 	return s.locker.Lock(ctx, key, holder, func(held context.Context) { s.sweep(held, key) })
 }

@@ -75,15 +75,29 @@ func Open(ctx context.Context, connString string, opts Options) (*Store, error) 
 	return s, nil
 }
 
+// ready refuses a nil or zero Store.
+func (s *Store) ready() error {
+	if s == nil || s.locker == nil {
+		return errors.New("the store was not made by postgres.Open")
+	}
+	return nil
+}
+
 // Close ends the store's connections. Unlock first, or the locks stay until
 // they expire.
 func (s *Store) Close() {
+	if s == nil || s.records == nil {
+		return
+	}
 	s.records.Close()
 	s.locks.Close()
 }
 
 // Lock implements [storage.Store].
 func (s *Store) Lock(ctx context.Context, key release.Key, holder string) (context.Context, func(context.Context) error, error) {
+	if err := s.ready(); err != nil {
+		return nil, nil, err
+	}
 	return s.locker.Lock(ctx, key, holder, nil)
 }
 

@@ -55,6 +55,9 @@ func scanEntries(rows pgx.Rows, err error) ([]storage.Entry, error) {
 
 // History implements [storage.Store].
 func (s *Store) History(ctx context.Context, key release.Key) (entries []storage.Entry, err error) {
+	if err := s.ready(); err != nil {
+		return nil, err
+	}
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
@@ -81,6 +84,9 @@ func (s *Store) read(ctx context.Context, key release.Key, revision int) (payloa
 
 // Get implements [storage.Store].
 func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*release.Release, error) {
+	if err := s.ready(); err != nil {
+		return nil, err
+	}
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
@@ -98,6 +104,9 @@ func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*releas
 
 // List implements [storage.Store], from one snapshot of the database.
 func (s *Store) List(ctx context.Context, q storage.Query) (summaries []release.Summary, err error) {
+	if err := s.ready(); err != nil {
+		return nil, err
+	}
 	var corrupt []error
 	err = retry(ctx, func(bool) error {
 		snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
@@ -169,6 +178,9 @@ func (s *Store) Update(ctx context.Context, r *release.Release) error {
 
 // write fails with noRow if the statement has no effect.
 func (s *Store) write(ctx context.Context, r *release.Release, doing, statement string, noRow error) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
 	if err := storage.Validate(r); err != nil {
 		return err
 	}
@@ -207,6 +219,9 @@ func (s *Store) write(ctx context.Context, r *release.Release, doing, statement 
 
 // Delete implements [storage.Store].
 func (s *Store) Delete(ctx context.Context, key release.Key, revision int) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
 	if err := key.Validate(); err != nil {
 		return err
 	}
