@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
@@ -65,7 +66,7 @@ func (w *work) additions(ctx context.Context, showSecrets bool) ([]Addition, err
 func (w *work) podAdditions(ctx context.Context, workload *unstructured.Unstructured) ([]Addition, error) {
 	value, _, _ := unstructured.NestedFieldNoCopy(workload.Object, "spec", "template")
 	template, _ := value.(map[string]any)
-	if len(mapsAt(template, "spec", "containers")) == 0 {
+	if len(nested.Maps(template, "spec", "containers")) == 0 {
 		return nil, nil
 	}
 	pods, _ := w.cluster.Pods(ctx, workload) // without the right to list pods, the list is shorter

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -52,7 +53,7 @@ func definedKind(u *unstructured.Unstructured) schema.GroupKind {
 	if u.GetKind() != crdKind.Kind {
 		return schema.GroupKind{}
 	}
-	return schema.GroupKind{Group: textAt(u.Object, "spec", "group"), Kind: textAt(u.Object, "spec", "names", "kind")}
+	return schema.GroupKind{Group: nested.Text(u.Object, "spec", "group"), Kind: nested.Text(u.Object, "spec", "names", "kind")}
 }
 
 // definedKinds returns "Kind.group" for each CRD among the objects.
@@ -74,7 +75,7 @@ func (c *Client) servesAll(ctx context.Context, kinds []string) bool {
 }
 
 func definesVersion(crd *unstructured.Unstructured, gvk schema.GroupVersionKind) bool {
-	return definedKind(crd) == gvk.GroupKind() && slices.ContainsFunc(mapsAt(crd.Object, "spec", "versions"),
+	return definedKind(crd) == gvk.GroupKind() && slices.ContainsFunc(nested.Maps(crd.Object, "spec", "versions"),
 		func(version map[string]any) bool { return version["name"] == gvk.Version && version["served"] == true })
 }
 

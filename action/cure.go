@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // remedy is the part of the work that may end a refusal.
@@ -86,7 +87,7 @@ func (w *work) cures(other, s *step, reason apply.Reason, text string) bool {
 		return isHome
 	case apply.ReasonUnknownKind:
 		return defines && definesVersion(other.desired, s.from.GroupVersionKind()) ||
-			kind == "APIService" && action != apply.Delete && textAt(other.desired.Object, "spec", "group") == s.ref.Group
+			kind == "APIService" && action != apply.Delete && nested.Text(other.desired.Object, "spec", "group") == s.ref.Group
 	case apply.ReasonInvalid, apply.ReasonUnknownField, apply.ReasonImmutable:
 		return defines
 	case apply.ReasonNotFound:
@@ -94,7 +95,7 @@ func (w *work) cures(other, s *step, reason apply.Reason, text string) bool {
 	case apply.ReasonForbidden:
 		return isRBAC(other.ref) && action != apply.Delete && w.grantsTo(text)
 	case apply.ReasonEscalation:
-		return isRBAC(other.ref) && action != apply.Delete && (w.grantsTo(text) || textAt(s.desired.Object, "roleRef", "name") == other.ref.Name && kind == textAt(s.desired.Object, "roleRef", "kind") && other.refusal == nil)
+		return isRBAC(other.ref) && action != apply.Delete && (w.grantsTo(text) || nested.Text(s.desired.Object, "roleRef", "name") == other.ref.Name && kind == nested.Text(s.desired.Object, "roleRef", "kind") && other.refusal == nil)
 	case apply.ReasonQuota:
 		return other.ref.Namespace == s.ref.Namespace && (kind == "ResourceQuota" && action != apply.Create || kind == "LimitRange" ||
 			sibling && action != apply.Delete && kind == "Service" && strings.Contains(text, "services."))
@@ -149,9 +150,9 @@ func servesWebhook(s *step, text string) bool {
 	if s.ref.Group == "" && s.ref.Kind == "Service" {
 		return strings.Contains(text, "//"+s.ref.Name+"."+s.ref.Namespace+".svc")
 	}
-	hooks := mapsAt(s.desired.Object, "webhooks")
+	hooks := nested.Maps(s.desired.Object, "webhooks")
 	if s.live != nil {
-		hooks = append(hooks, mapsAt(s.live.Object, "webhooks")...)
+		hooks = append(hooks, nested.Maps(s.live.Object, "webhooks")...)
 	}
 	return slices.ContainsFunc(hooks, func(hook map[string]any) bool { return strings.Contains(text, fmt.Sprintf("webhook %q", hook["name"])) })
 }
@@ -166,8 +167,8 @@ func (w *work) grantsTo(text string) bool {
 		user = match[1]
 	}
 	return slices.ContainsFunc(w.steps, func(s *step) bool {
-		return isRBAC(s.ref) && s.refusal == nil && slices.ContainsFunc(mapsAt(s.desired.Object, "subjects"), func(subject map[string]any) bool {
-			name := textAt(subject, "name")
+		return isRBAC(s.ref) && s.refusal == nil && slices.ContainsFunc(nested.Maps(s.desired.Object, "subjects"), func(subject map[string]any) bool {
+			name := nested.Text(subject, "name")
 			return subject["kind"] == "Group" || subject["kind"] == "User" && name == user ||
 				subject["kind"] == "ServiceAccount" && strings.HasPrefix(user, "system:serviceaccount:") && strings.HasSuffix(user, ":"+name)
 		})
@@ -178,10 +179,10 @@ func (w *work) grantsTo(text string) bool {
 // cluster IP that s asks for.
 func holdsAddressOf(other, s *step) bool {
 	addresses := func(tree map[string]any) []string {
-		found := []string{textAt(tree, "spec", "clusterIP")}
+		found := []string{nested.Text(tree, "spec", "clusterIP")}
 		spec, _ := tree["spec"].(map[string]any)
 		found = append(found, fmt.Sprint(spec["healthCheckNodePort"]))
-		for _, port := range mapsAt(tree, "spec", "ports") {
+		for _, port := range nested.Maps(tree, "spec", "ports") {
 			found = append(found, fmt.Sprint(port["nodePort"]))
 		}
 		return slices.DeleteFunc(found, func(a string) bool { return a == "" || a == "None" || a == "<nil>" || a == "0" })

@@ -22,7 +22,7 @@ type DriftOptions struct {
 
 // Drift is how the cluster departs from a release's deployed revision.
 type Drift struct {
-	Release  release.Key `json:"release"`
+	Key      release.Key `json:"release"`
 	Revision int         `json:"revision"`
 	// Objects are those that have drifted.
 	Objects   []DriftedObject `json:"objects"`
@@ -71,7 +71,7 @@ func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) 
 	if err := w.compare(ctx); err != nil {
 		return nil, err
 	}
-	drift := &Drift{Release: key, Revision: g.record.Revision, Warnings: w.warnings}
+	drift := &Drift{Key: key, Revision: g.record.Revision, Warnings: w.warnings}
 	for _, s := range slices.Concat(w.writing(), w.deletions) {
 		if object := s.drift(opts.ShowSecrets); object.Missing || object.Extra || len(object.Fields) > 0 {
 			drift.Objects = append(drift.Objects, object)

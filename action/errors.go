@@ -18,7 +18,7 @@ import (
 var (
 	// ErrNotFound means that the store answered, and holds no such release or
 	// revision. A look-up that failed never gives it.
-	ErrNotFound = errors.New("not found")
+	ErrNotFound = storage.ErrNotFound
 	// ErrExists means that Install was given a name that is in use.
 	ErrExists = errors.New("the name is in use")
 	// ErrNoNamespace means that the release's namespace does not exist.

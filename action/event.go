@@ -40,7 +40,7 @@ const (
 // its operation has returned, and the operation waits for it.
 type Event struct {
 	Type      EventType
-	Release   release.Key
+	Key       release.Key
 	Operation Operation
 	// Message says it all in a sentence.
 	Message string
@@ -68,7 +68,7 @@ type progress struct {
 func (p *progress) send(ctx context.Context, e Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	e.Release, e.Operation = p.key, p.op
+	e.Key, e.Operation = p.key, p.op
 	if e.Type != EventHookLog {
 		p.log.DebugContext(ctx, e.Message, "event", e.Type, "release", p.key)
 	}
@@ -91,7 +91,7 @@ func (p *progress) warn(ctx context.Context, text string) {
 func (p *progress) planned(ctx context.Context, plan *Plan) {
 	p.op = plan.Operation
 	p.send(ctx, Event{Type: EventPlanned, Plan: plan,
-		Message: fmt.Sprintf("%s of %s: %d to change, %d unchanged", plan.Operation, plan.Release, len(plan.Changes), plan.Unchanged)})
+		Message: fmt.Sprintf("%s of %s: %d to change, %d unchanged", plan.Operation, plan.Key, len(plan.Changes), plan.Unchanged)})
 }
 
 func (p *progress) finished(ctx context.Context, start time.Time, result *Result, err error) {

@@ -121,20 +121,6 @@ func (x *execution) converge(ctx context.Context) error {
 	return x.runHooks(ctx, x.post)
 }
 
-// createNamespace runs before the lock, which lives in the namespace.
-func (x *execution) createNamespace(ctx context.Context) error {
-	if x.namespace == nil {
-		return nil
-	}
-	x.writes = ctx
-	err := x.commit(ctx, x.namespace)
-	if x.namespace.unowned && reasonOf(err) == apply.ReasonExists {
-		x.namespace.stored, err = x.namespace.desired, nil
-	}
-	x.stale = true // the server can now judge the objects in it
-	return err
-}
-
 // replan looks again at the objects, after hooks or a new namespace have changed
 // the cluster. It fails if the server now refuses one for good.
 func (x *execution) replan(ctx context.Context) error {

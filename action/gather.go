@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kindorder"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -60,7 +61,7 @@ func (w *work) place(ctx context.Context, s *step, stored bool) error {
 	}
 	switch {
 	case crd != nil:
-		namespaced = textAt(crd.Object, "spec", "scope") != "Cluster"
+		namespaced = nested.Text(crd.Object, "spec", "scope") != "Cluster"
 	case k.resource.Name == "":
 		namespaced = true
 	case k.unserved != nil && stored:

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -150,16 +151,13 @@ func (x *execution) letFinish(ctx context.Context, hook *hookStep) error {
 		return nil
 	}
 	pods, _ := x.cluster.Pods(ctx, hook.live) // without the right to look, it counts as stuck
-	if slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool { return textAt(pod.Object, "status", "phase") == "Running" }) {
+	if slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool {
+		return nested.Text(pod.Object, "status", "phase") == "Running"
+	}) {
 		x.events.send(ctx, Event{Type: EventBlocked, Object: hook.ref, Message: fmt.Sprintf("waiting for the last run of the hook %s to end", hook.ref)})
 		_ = x.cluster.WaitCompleted(ctx, hook.live, x.waitOptions(ctx)) // whatever became of it, the hook runs again
 	}
 	return context.Cause(ctx)
-}
-
-// isHome reports whether ref is the namespace that holds the release's records.
-func (w *work) isHome(ref apply.Ref) bool {
-	return ref == apply.Ref{Kind: namespaceKind.Kind, Name: w.history.key.Namespace}
 }
 
 // updateHook writes a hook over an object that is not to be deleted.

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -46,25 +47,8 @@ func addMarks(u *unstructured.Unstructured, key release.Key) {
 	annotations[nameAnnotation], annotations[namespaceAnnotation] = key.Name, key.Namespace
 }
 
-func textAt(tree map[string]any, path ...string) string {
-	text, _, _ := unstructured.NestedString(tree, path...)
-	return text
-}
-
-func mapsAt(tree map[string]any, path ...string) []map[string]any {
-	value, _, _ := unstructured.NestedFieldNoCopy(tree, path...)
-	list, _ := value.([]any)
-	var found []map[string]any
-	for _, item := range list {
-		if m, ok := item.(map[string]any); ok {
-			found = append(found, m)
-		}
-	}
-	return found
-}
-
 func annotation(u *unstructured.Unstructured, name string) string {
-	return textAt(u.Object, "metadata", "annotations", name)
+	return nested.Text(u.Object, "metadata", "annotations", name)
 }
 
 // ownerOf returns the release that an object says it belongs to, or zero.

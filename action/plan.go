@@ -27,7 +27,7 @@ const (
 // [*PreflightError], so that it can be shown. Such a plan cannot be executed.
 type Plan struct {
 	Operation Operation   `json:"operation"`
-	Release   release.Key `json:"release"`
+	Key       release.Key `json:"release"`
 	// Revision is the release's revision once the plan is executed.
 	Revision int `json:"revision"`
 	// NewRevision is false where the operation adds none to the history.
@@ -144,4 +144,45 @@ func masked(changes []Change) []Change {
 		out[i] = c.masked()
 	}
 	return out
+}
+
+// report returns the work as a plan, and the error that stands in its way.
+func (w *work) report() (*Plan, error) {
+	metadata := w.record.Chart.Metadata
+	p := &Plan{Operation: w.op, Key: w.history.key, Revision: w.record.Revision, NewRevision: w.newRevision,
+		Chart: metadata.Name + "-" + metadata.Version, Method: w.apply.Method, Left: slices.Clone(w.left),
+		DroppedValues: w.dropped, Warnings: slices.Clone(w.warnings), goal: w.goal, basis: marks(w.history.entries)}
+	var changes []Change
+	for _, s := range slices.Concat(w.writing(), w.deletions) {
+		changes = append(changes, s.report())
+	}
+	p.setChanges(changes)
+	for _, s := range w.steps {
+		if !s.writes() {
+			p.Unchanged++
+			for _, c := range s.change.Conflicts {
+				p.yielded = append(p.yielded, yieldedField{s.ref, c.Path.String()})
+			}
+		}
+	}
+	for _, hook := range slices.Concat(w.pre, w.post) {
+		p.Hooks = append(p.Hooks, Hook{Event: hook.event, Object: hook.ref, Source: hook.from.Source, Weight: hook.weight,
+			Replaces: hook.live != nil && hook.replaces()})
+	}
+	for _, problem := range w.problems {
+		p.Problems = append(p.Problems, problem.Error())
+	}
+	p.blocked = w.blocked()
+	return p, p.blocked
+}
+
+func (s *step) report() Change {
+	return Change{Change: *s.change, Source: s.from.Source, Deferred: s.deferred}
+}
+
+func (w *work) blocked() error {
+	if len(w.problems) == 0 {
+		return nil
+	}
+	return &PreflightError{Problems: w.problems}
 }

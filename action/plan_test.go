@@ -148,7 +148,7 @@ func TestSavedPlanFiles(t *testing.T) {
 func TestTheGoldenPlanStillExecutes(t *testing.T) {
 	r := newRig(t)
 	plan := must(action.ReadPlan(bytes.NewReader(must(os.ReadFile("testdata/plan-v1.json"))(t))))(t)
-	r.key = plan.Release
+	r.key = plan.Key
 	if err := r.execute(plan); err != nil {
 		t.Fatal(err)
 	}

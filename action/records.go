@@ -175,7 +175,7 @@ func (x *execution) supersede(except int) error {
 			r.Status = release.Superseded
 			err = x.store.Update(closing, r)
 		}
-		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, storage.ErrNotFound) {
+		if err != nil && !errors.Is(err, ErrNotFound) {
 			return fmt.Errorf("superseding revision %d: %w", e.Revision, err)
 		}
 	}

@@ -73,7 +73,7 @@ func (p *Plan) Save(w io.Writer) error {
 		return p.blocked
 	}
 	g, report := p.goal, p.WithSecrets()
-	report.Operation, report.Release, report.NewRevision, report.Method = g.op, g.record.Key, g.newRevision, g.apply.Method
+	report.Operation, report.Key, report.NewRevision, report.Method = g.op, g.record.Key, g.newRevision, g.apply.Method
 	body := planBody{Plan: report, History: p.basis, Yielded: p.yielded, Record: g.record, Labels: g.record.Labels, Options: savedOptions{
 		Adopt: g.apply.Adopt, Recreate: g.apply.Recreate, Always: g.apply.Always, NoPreflight: g.apply.NoPreflight,
 		Wait: g.run.Wait, Timeout: g.run.Timeout, NoHooks: g.run.NoHooks, OnFailure: g.run.OnFailure,

@@ -16,7 +16,7 @@ func Drift(drift *action.Drift) *Report {
 	if drift == nil {
 		return nil
 	}
-	r := &Report{title: oneLine(fmt.Sprint("Drift: ", drift.Release)), empty: "No drift."}
+	r := &Report{title: oneLine(fmt.Sprint("Drift: ", drift.Key)), empty: "No drift."}
 	r.addFacts(fmt.Sprint("revision ", drift.Revision), "- deployed", "+ live")
 	for _, d := range drift.Objects {
 		o := object{Verb: drifted, Name: oneLine(d.Object.String()), Source: oneLine(d.Source)}

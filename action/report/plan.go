@@ -27,7 +27,7 @@ func Plan(plan *action.Plan) *Report {
 		return nil
 	}
 	r := &Report{
-		title:     oneLine(fmt.Sprintf("Plan: %s %s", plan.Operation, plan.Release)),
+		title:     oneLine(fmt.Sprintf("Plan: %s %s", plan.Operation, plan.Key)),
 		empty:     "No changes.",
 		unchanged: plan.Unchanged,
 		problems:  printableAll(plan.Problems),

@@ -31,7 +31,7 @@ func ref(kind, name string) apply.Ref { return apply.Ref{Kind: kind, Namespace: 
 func samplePlan() *action.Plan {
 	const config = "user nginx;\nworker_processes 2;\nevents {}\nhttp {\n  server {\n    listen 80;\n    root /srv;\n    index index.html;\n    gzip on;\n    etag on;\n  }\n}\n"
 	return &action.Plan{
-		Operation: action.OpUpgrade, Release: release.Key{Namespace: "shop", Name: "web"}, Revision: 4, NewRevision: true,
+		Operation: action.OpUpgrade, Key: release.Key{Namespace: "shop", Name: "web"}, Revision: 4, NewRevision: true,
 		Chart: "web-1.2.0", Method: apply.ServerSide, Unchanged: 9,
 		Changes: []action.Change{
 			{Source: "web/templates/config.yaml", Change: apply.Change{Object: ref("ConfigMap", "nginx"), Action: apply.Update, Fields: []merge.Change{
@@ -52,7 +52,7 @@ func samplePlan() *action.Plan {
 func hostilePlan() *action.Plan {
 	object := ref(hostile, hostile)
 	return &action.Plan{
-		Operation: hostile, Release: release.Key{Name: hostile}, Chart: hostile,
+		Operation: hostile, Key: release.Key{Name: hostile}, Chart: hostile,
 		Changes: []action.Change{
 			{Source: hostile, Deferred: hostile, Change: apply.Change{Object: object, Action: apply.Update, Warnings: []string{hostile},
 				Fields:    []merge.Change{changed(hostile, hostile+"2", hostile), changed(tree{hostile: hostile}, "```", "b")},
@@ -154,7 +154,7 @@ func TestSmallDifferencesShow(t *testing.T) {
 }
 
 func TestDrift(t *testing.T) {
-	drift := &action.Drift{Release: release.Key{Namespace: "shop", Name: "web"}, Revision: 2,
+	drift := &action.Drift{Key: release.Key{Namespace: "shop", Name: "web"}, Revision: 2,
 		Objects: []action.DriftedObject{{Object: ref("Service", "web"), Missing: true}, {Object: ref("Deployment", "web"), Fields: []action.DriftedField{{
 			Path: merge.FieldPath("spec", "replicas"), Deployed: int64(3), Live: int64(5), By: []merge.Owner{{Manager: "kubectl", Time: time.Unix(0, 0)}}}}}},
 		Additions: []action.Addition{{Object: ref("Pod", "web-1"), Path: merge.FieldPath("spec", "priority"), Value: int64(0), Origin: action.OriginAdmission}}}

@@ -148,8 +148,8 @@ func (t *tool) executeCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
-			if cmd.Flags().Changed("namespace") && t.settings.Namespace != plan.Release.Namespace {
-				return fmt.Errorf("the plan is for the release %s, not for the namespace %s", plan.Release, t.settings.Namespace)
+			if cmd.Flags().Changed("namespace") && t.settings.Namespace != plan.Key.Namespace {
+				return fmt.Errorf("the plan is for the release %s, not for the namespace %s", plan.Key, t.settings.Namespace)
 			}
 			if dryRun {
 				return t.showPlan(plan, nil, show, "")

@@ -51,8 +51,9 @@ metadata: {name: "own-{{ .Values.v }}"}
 data: {v: "{{ .Values.v }}"}
 ---
 apiVersion: v1
-kind: ResourceQuota
+kind: PodTemplate
 metadata: {name: "own-{{ .Values.v }}"}
+template: {spec: {containers: [{name: c, image: example.invalid/c}]} }
 ---
 apiVersion: v1
 kind: Secret
@@ -92,11 +93,20 @@ func must[T any](value T, err error) func(testing.TB) T {
 	}
 }
 
+// healthy holds the clients that all worlds share, to spare each its own discovery.
+var healthy struct {
+	sync.Once
+	client *action.Client
+	admin  *apply.Client
+}
+
 func newWorld(t *testing.T) *world {
 	cluster := testcluster.Shared(t)
-	return &world{T: t, cluster: cluster, keep: 10,
-		client: must(action.New(cluster.Config(), action.Options{}))(t),
-		admin:  must(apply.New(cluster.Config(), apply.Options{FieldManager: "someone"}))(t),
+	healthy.Do(func() {
+		healthy.client = must(action.New(cluster.Config(), action.Options{}))(t)
+		healthy.admin = must(apply.New(cluster.Config(), apply.Options{FieldManager: "someone"}))(t)
+	})
+	return &world{T: t, cluster: cluster, keep: 10, client: healthy.client, admin: healthy.admin,
 		key:    release.Key{Namespace: cluster.Namespace(t), Name: "web"},
 		source: render.Chart(must(app())(t), render.ChartOptions{})}
 }
@@ -145,7 +155,7 @@ func (w *world) objects() string {
 	w.Helper()
 	var lines []string
 	const ours = "app.kubernetes.io/managed-by=Helm"
-	for _, o := range slices.Concat(w.list("ConfigMap", ours), w.list("ResourceQuota", ours)) {
+	for _, o := range slices.Concat(w.list("ConfigMap", ours), w.list("PodTemplate", ours)) {
 		lines = append(lines, fmt.Sprint(o.GetName(), " ", o.Object["data"]))
 	}
 	return strings.Join(lines, "; ")
