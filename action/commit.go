@@ -179,7 +179,7 @@ func (x *execution) tryAgain(ctx context.Context, steps []*step) error {
 			return err
 		}
 		if s.deferred = deferred; s.refusal != nil {
-			return nil
+			return nil //nolint:nilerr // a refusal stays in its step, to be judged with the others
 		}
 		if s.refusal = x.commit(ctx, s); s.refusal != nil && !isVerdict(s.refusal) {
 			return s.refusal

@@ -38,7 +38,7 @@ func TestCRDsAreWidenedButNeverNarrowedOrDeleted(t *testing.T) {
 
 func TestATemplatedCRDAndItsObjectsComeAndGoTogether(t *testing.T) {
 	r := newRig(t)
-	as[*apply.UnknownKindError](t, r.refused(r.source(configMap("a", "1"), gadget("size: 1")), plain))
+	_ = as[*apply.UnknownKindError](t, r.refused(r.source(configMap("a", "1"), gadget("size: 1")), plain))
 	r.deploy(r.source(gadget("size: 1"), crd(sized), deployment("1", "", "")), plain)
 	r.deploy(r.source(gadget("size: 1, colour: red"), crd(coloured), deployment("1", "", "")), plain)
 	r.equal(r.field("Gadget/g", "spec.colour"), "red")

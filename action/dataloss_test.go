@@ -63,7 +63,7 @@ func TestAnUninstalledRevisionClaimsNothing(t *testing.T) {
 	r.deploy(r.source(configMap("a", "1")), plain)
 	must(r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{KeepHistory: true}))(t)
 	r.kubectl(configMap("a", "theirs"), "create", "-f", "-")
-	as[*action.OwnershipError](t, r.refused(r.source(configMap("a", "1")), plain))
+	_ = as[*action.OwnershipError](t, r.refused(r.source(configMap("a", "1")), plain))
 	r.uninstall()
 	r.equal(r.configMaps(), "a=theirs")
 }
@@ -71,7 +71,7 @@ func TestAnUninstalledRevisionClaimsNothing(t *testing.T) {
 func TestAHookReplacesNeitherAStrangersObjectNorData(t *testing.T) {
 	r := newRig(t)
 	r.kubectl(configMap("db", "theirs"), "create", "-f", "-")
-	as[*action.OwnershipError](t, r.refused(r.source(hook(configMap("db", "h"), "pre-install")), plain))
+	_ = as[*action.OwnershipError](t, r.refused(r.source(hook(configMap("db", "h"), "pre-install")), plain))
 
 	claim := hook("apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: c\nspec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi} } }", "pre-install")
 	list := hook("apiVersion: v1\nkind: List\nmetadata:\n  name: l\nitems:\n- "+strings.ReplaceAll(configMap("item", "h"), "\n", "\n  "), "pre-install")

@@ -135,7 +135,7 @@ func TestNamespaces(t *testing.T) {
 	}
 	create := action.DeployOptions{CreateNamespace: true}
 	_, err := r.try(r.source(configMap("a", "1"), service("s", 70000, "")), create)
-	as[*action.PreflightError](t, err)
+	_ = as[*action.PreflightError](t, err)
 	r.equal(r.configMaps()+r.history(), "")
 
 	r.key.Namespace += "er"
@@ -196,7 +196,7 @@ func TestAFailedLookUpIsNotAMissingRelease(t *testing.T) {
 	r.in.Reset()
 	r.in.Add(faults.Always, faults.Drop())
 	r.client = must(action.New(r.in.Config(r.cluster.Config()), action.Options{}))(t)
-	as[*apply.UnreachableError](t, r.refused(r.source(), plain))
+	_ = as[*apply.UnreachableError](t, r.refused(r.source(), plain))
 }
 
 func TestNonsenseIsAnError(t *testing.T) {

@@ -202,7 +202,7 @@ func (x *execution) done(ctx context.Context, s *step) {
 
 // flushWarnings tells the caller of the warnings that are new.
 func (x *execution) flushWarnings(ctx context.Context) {
-	for _, text := range x.work.warnings[len(x.result.Warnings):] {
+	for _, text := range x.warnings[len(x.result.Warnings):] {
 		x.result.Warnings = append(x.result.Warnings, text)
 		x.events.warn(ctx, text)
 	}

@@ -19,7 +19,7 @@ func (r *rig) failHalfway(opts action.DeployOptions, documents ...string) *actio
 	r.Helper()
 	opts.Apply.NoPreflight = true
 	result, err := r.try(r.source(append(documents, service("s", 70000, ""))...), opts)
-	as[*apply.RefusedError](r, err)
+	_ = as[*apply.RefusedError](r, err)
 	return result
 }
 

@@ -148,7 +148,7 @@ func (w *work) tryHooks(ctx context.Context) error {
 			trial.SetName(generatedName(trial))
 		} else if hook.live, _ = w.cluster.Get(ctx, trial.GroupVersionKind(), hook.ref.Namespace, hook.ref.Name); hook.live != nil {
 			if hook.refusal = w.claimHook(hook); hook.refusal != nil || !hook.runs() {
-				return nil
+				return nil //nolint:nilerr // a refusal stays in its step, to be judged with the others
 			}
 			trial.SetName(otherName(hook.ref.Name)) // its last run is in the way
 		}

@@ -219,7 +219,7 @@ func (w *work) planStep(ctx context.Context, s *step, local bool) error {
 	s.refusal, s.deferred = nil, ""
 	if s.unserved != nil {
 		s.change, s.refusal = s.unplanned(), cmp.Or(w.claim(s), s.unserved)
-		return nil
+		return nil //nolint:nilerr // a refusal stays in its step, to be judged with the others
 	}
 	if s.live == nil && !w.newRevision && s.expires() {
 		s.change = &apply.Change{Object: s.ref, Action: apply.Unchanged}

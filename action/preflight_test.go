@@ -76,7 +76,7 @@ func TestTheReleaseCuresItsOwnRefusals(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.deploy(r.source(c.before...), plain)
-			as[*action.PreflightError](t, r.refused(r.source(c.alone...), plain))
+			_ = as[*action.PreflightError](t, r.refused(r.source(c.alone...), plain))
 			r.deploy(r.source(c.cured...), plain)
 			r.writesNothing(func() { r.deploy(r.source(c.cured...), plain) })
 		})
@@ -88,7 +88,7 @@ func TestAnImmutableChangeIsJudgedAgainAfterHooks(t *testing.T) {
 	r.deploy(r.source(configMap("a", "1"), job("task", "1", "")), plain)
 	next := r.source(configMap("a", "2"), job("task", "2", ""), hook(configMap("h", "h"), "pre-upgrade"))
 	_, err := r.try(next, plain)
-	as[*action.PreflightError](t, err)
+	_ = as[*action.PreflightError](t, err)
 	r.equal(r.configMaps(), "a=1 h=h")
 	must(r.client.Deploy(t.Context(), r.key, next, action.DeployOptions{OnEvent: func(e action.Event) {
 		if e.Type == action.EventHookStarted { // what such a hook's Job does

@@ -82,7 +82,7 @@ spec: {policyName: GROUP, validationActions: [Deny], paramRef: {name: most, name
 	}
 	r.deploy(r.source(scaled(1, 1)...), plain)
 	r.untilRefused("failed expression", "delete", "deployment/web")
-	as[*apply.RefusedError](t, r.refused(r.source(scaled(1, 2)...), plain))
+	_ = as[*apply.RefusedError](t, r.refused(r.source(scaled(1, 2)...), plain))
 	r.deploy(r.source(scaled(2, 2)...), plain)
 	r.contains(r.refused(r.source(append(scaled(2, 2)[:2], secret)...), plain).Error(), "deleting: Deployment")
 }

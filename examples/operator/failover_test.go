@@ -134,6 +134,9 @@ func TestLeaderIsKilledDuringUpgrades(t *testing.T) {
 // pending, and exactly its records and the objects of its color.
 func (w *world) expectConverged(t *testing.T, crs []*ChartRelease, colors map[release.Key]string) {
 	want := map[string][]string{}
+	// A leader that dies between finishing an upgrade and unlocking leaves the
+	// lock, which passes that write nothing have no need to remove.
+	mayStay := map[string]bool{}
 	for _, cr := range crs {
 		history, err := w.releases.History(t.Context(), keyOf(cr))
 		check(t, err)
@@ -145,13 +148,14 @@ func (w *world) expectConverged(t *testing.T, crs []*ChartRelease, colors map[re
 		if got := fmt.Sprint(statuses); got != "[superseded deployed]" && got != "[superseded failed deployed]" || cr.Status.Revision != len(history) {
 			t.Errorf("%s reports revision %d, and has the history %s", cr.Name, cr.Status.Revision, got)
 		}
+		mayStay["fairlead.lock.v1."+cr.Name] = len(history) == 2
 		color := colors[keyOf(cr)]
 		want[cr.Namespace] = append(want[cr.Namespace], cr.Name+"="+color, cr.Name+"-"+color)
 	}
 	for namespace, names := range want {
 		got := w.contents(t, namespace)
 		for _, name := range slices.Concat(got, names) {
-			if there, wanted := slices.Contains(got, name), slices.Contains(names, name); there != wanted {
+			if there, wanted := slices.Contains(got, name), slices.Contains(names, name); there != wanted && !mayStay[name] {
 				t.Errorf("%s: there %t, wanted %t", name, there, wanted)
 			}
 		}
