@@ -26,5 +26,5 @@ lint:
 
 # docs/performance.md explains ROWS, ROUNDS and PROFILES.
 bench:
-	@cd internal/peer/bench && go test -tags bench -vet=off -timeout 60m -run 'TestCompare/$(ROWS)' \
+	@cd internal/peer/bench && go test -tags bench -vet=off -timeout 60m -run 'TestCompare/$(subst |,|TestCompare/,$(ROWS))' \
 	$(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(PROFILES),-profiles '$(abspath $(PROFILES))')
