@@ -20,6 +20,9 @@ test:
 short:
 	@$(call each,go test -short $(TESTFLAGS) ./...); exit $$status
 
+# The linter's cache holds absolute paths. Shared between checkouts, it reports
+# findings in files of another one, whose nolint comments it may not find.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 lint:
 	@linter=$$($(INSTALL) golangci-lint) || exit; \
 	$(call each,"$$linter" run --config "$(CURDIR)/.golangci.yml" ./... && go vet -tags bench ./...); exit $$status
