@@ -57,8 +57,7 @@ func (x *execution) runHook(ctx context.Context, hook *hookStep) error {
 	}
 	stored := &x.revision.Hooks[hook.index]
 	if hook.ref.Name == "" {
-		hook.ref.Name = generatedName(hook.desired)
-		hook.desired.SetName(hook.ref.Name)
+		hook.setName(generatedName(hook.desired))
 		stored.Name = hook.ref.Name
 	}
 	start := time.Now()
@@ -84,7 +83,7 @@ func (x *execution) runHook(ctx context.Context, hook *hookStep) error {
 		stored.LastRun.Phase, policy = phaseFailed, afterFailure
 		err = &HookError{Event: hook.event, Object: hook.ref, Source: hook.from.Source, Logs: x.logsOf(ctx, hook, errorLogLines), Err: err}
 	}
-	if slices.Contains(stored.LogPolicies, policy) || x.op == OpTest && x.showLogs {
+	if slices.Contains(stored.LogPolicies, policy) || x.showLogs {
 		for _, log := range x.logsOf(ctx, hook, policyLogLines) {
 			x.events.send(ctx, Event{Type: EventHookLog, Object: hook.ref, Hook: hook.event,
 				Message: fmt.Sprintf("log of %s, container %s:\n%s", log.Pod, log.Container, log.Text)})
@@ -104,8 +103,7 @@ func (x *execution) startHook(ctx context.Context, hook *hookStep) (err error) {
 		if err := x.place(ctx, &hook.step, false); err != nil {
 			return err
 		}
-		hook.ref.Name = name
-		hook.desired.SetName(name)
+		hook.setName(name)
 	}
 	if hook.live, err = x.cluster.Get(ctx, hook.desired.GroupVersionKind(), hook.ref.Namespace, hook.ref.Name); err != nil {
 		return err

@@ -229,7 +229,11 @@ func (w *work) noteHookLeftovers(ctx context.Context) error {
 // recall gives a hook with a generateName the name of its last run.
 func (h *hookStep) recall(r *release.Release) {
 	if h.ref.Name == "" {
-		h.ref.Name = r.Hooks[h.index].Name
-		h.desired.SetName(h.ref.Name)
+		h.setName(r.Hooks[h.index].Name)
 	}
+}
+
+func (h *hookStep) setName(name string) {
+	h.ref.Name = name
+	h.desired.SetName(name)
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -54,7 +55,7 @@ type step struct {
 	ref      apply.Ref
 	resource apply.Resource // zero while the kind is not served
 	unserved error
-	desired  *unstructured.Unstructured // for a deletion, the newest stored form
+	desired  *unstructured.Unstructured // for a deletion, the oldest stored form
 	previous []*unstructured.Unstructured
 	live     *unstructured.Unstructured
 	unowned  bool               // a CRD of crds/, or the namespace: no marks, never pruned
@@ -74,8 +75,7 @@ func (s *step) writes() bool { return s.change != nil && s.change.Action != appl
 // expires reports whether the cluster deletes the object once it has run. Its
 // absence is no drift: creating it at every pass would run it for ever.
 func (s *step) expires() bool {
-	ttl, _, _ := unstructured.NestedFieldNoCopy(s.desired.Object, "spec", "ttlSecondsAfterFinished")
-	return s.ref.Group == "batch" && s.ref.Kind == "Job" && ttl != nil
+	return s.ref.Group == "batch" && s.ref.Kind == "Job" && nested.Value(s.desired.Object, "spec", "ttlSecondsAfterFinished") != nil
 }
 
 func (c *Client) newWork(h *history, g *goal) *work {
@@ -234,8 +234,10 @@ func (w *work) planStep(ctx context.Context, s *step, local bool) error {
 	if err != nil && !isVerdict(err) {
 		return err
 	}
-	s.change = cmp.Or(change, s.unplanned())
-	s.refusal = cmp.Or(foreign, err)
+	if change == nil {
+		change = s.unplanned()
+	}
+	s.change, s.refusal = change, cmp.Or(foreign, err)
 	return nil
 }
 

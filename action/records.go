@@ -117,6 +117,13 @@ func (x *execution) save(ctx context.Context) error {
 	return nil
 }
 
+// saveOutcome is save for what must be recorded even after a cancel.
+func (x *execution) saveOutcome() error {
+	closing, cancel := x.closing()
+	defer cancel()
+	return x.save(closing)
+}
+
 // checkHistory fails if Helm has gone past us: its rollback and uninstall take
 // no notice of a pending record.
 func (x *execution) checkHistory(ctx context.Context) error {

@@ -17,9 +17,7 @@ import (
 func (x *execution) remove(ctx context.Context) error {
 	r := x.revision
 	if err := x.runHooks(ctx, x.pre); err != nil {
-		closing, cancel := x.closing()
-		defer cancel()
-		return errors.Join(err, x.save(closing))
+		return errors.Join(err, x.saveOutcome())
 	}
 	if len(x.pre) > 0 || x.history.last().Status == release.Uninstalling {
 		if err := x.refreshDeletions(ctx); err != nil {
@@ -42,9 +40,7 @@ func (x *execution) remove(ctx context.Context) error {
 		return err
 	}
 	if err := x.runHooks(ctx, x.post); err != nil {
-		closing, cancel := x.closing()
-		defer cancel()
-		return errors.Join(err, x.save(closing))
+		return errors.Join(err, x.saveOutcome())
 	}
 	namespaces := slices.Clone(x.deletions[split:])
 	home := slices.IndexFunc(namespaces, func(s *step) bool { return x.isHome(s.ref) })
@@ -57,11 +53,11 @@ func (x *execution) remove(ctx context.Context) error {
 		}
 	}
 	r.Status, r.Description = release.Uninstalled, cmp.Or(x.run.Description, "Uninstallation complete")
+	if x.keepHistory {
+		return x.saveOutcome()
+	}
 	closing, cancel := x.closing()
 	defer cancel()
-	if x.keepHistory {
-		return x.save(closing)
-	}
 	for _, e := range x.history.entries {
 		// With the namespace go the lock and the records, whatever happens here.
 		if err := x.store.Delete(closing, e.Key, e.Revision); err != nil && home < 0 {

@@ -58,9 +58,7 @@ func (c *Client) Test(ctx context.Context, key release.Key, opts TestOptions) (r
 			return nil
 		}
 		err = x.runHooks(ctx, x.pre)
-		closing, cancel := x.closing()
-		defer cancel()
-		return errors.Join(err, x.save(closing))
+		return errors.Join(err, x.saveOutcome())
 	})
 	return result, err
 }

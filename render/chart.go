@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -133,14 +134,5 @@ func (s *chartSource) prepare(ctx context.Context, in Input) (*rendering, error)
 		r.templates, parseErr = cache.load(ctx, r.resolved)
 		return nil
 	})
-	return r, firstError(err, schemaErr, parseErr)
-}
-
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return r, cmp.Or(err, schemaErr, parseErr)
 }

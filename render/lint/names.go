@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 const (
@@ -73,9 +75,7 @@ func nameRule(kind, name string) (limit int, broken string) {
 }
 
 func mapAt(o *object, keys ...string) map[string]any {
-	tree, _, _ := unstructured.NestedFieldNoCopy(o.Unstructured.Object, keys...)
-	entries, _ := tree.(map[string]any)
-	return entries
+	return nested.Map(o.Unstructured.Object, keys...)
 }
 
 func checkLabels(o *object, keys ...string) {
