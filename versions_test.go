@@ -1,0 +1,41 @@
+package fairlead_test
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+// An older library than Helm's can render a chart differently. The peer module
+// requires Helm, so its go.mod has each library at Helm's version or later.
+func TestRenderingLibrariesAreNoOlderThanHelms(t *testing.T) {
+	readFile(t, "go.mod") // makes go test's cache notice a change
+	peer := map[string]string{}
+	for _, match := range regexp.MustCompile(`(?m)^\t(\S+) (v\S+)`).FindAllStringSubmatch(readFile(t, "internal/peer/go.mod"), -1) {
+		peer[match[1]] = match[2]
+	}
+	cmd := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}{{end}}{{end}}", "./render", "./render/kustomize")
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	compared := map[string]bool{}
+	for line := range strings.Lines(string(out)) {
+		path, version, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if peer[path] == "" || compared[path] {
+			continue
+		}
+		compared[path] = true
+		if semver.MustParse(version).LessThan(semver.MustParse(peer[path])) {
+			t.Errorf("%s is at %s, and Helm has %s", path, version, peer[path])
+		}
+	}
+	if !compared["github.com/Masterminds/sprig/v3"] || !compared["github.com/Masterminds/semver/v3"] {
+		t.Errorf("only these were compared: %v", compared)
+	}
+}
