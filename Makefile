@@ -1,7 +1,7 @@
 # Go and make are all that these targets need. docs/running-tests.md has the details.
 
-MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod internal/*/go.mod))
-INSTALL := go run ./internal/testtools/install
+MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod internal/testing/*/go.mod))
+INSTALL := go run ./internal/testing/testtools/install
 
 # On Linux the race detector needs a C compiler, without which Go turns cgo off.
 RACE := $(if $(filter true 1 darwin,$(CI) $(shell go env CGO_ENABLED GOOS)),-race)
@@ -29,5 +29,5 @@ lint:
 
 # docs/performance.md explains ROWS, ROUNDS and PROFILES.
 bench:
-	@cd internal/peer/bench && go test -tags bench -vet=off -timeout 60m -run 'TestCompare/$(subst |,|TestCompare/,$(ROWS))' \
+	@cd internal/testing/peer/bench && go test -tags bench -vet=off -timeout 60m -run 'TestCompare/$(subst |,|TestCompare/,$(ROWS))' \
 	$(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(PROFILES),-profiles '$(abspath $(PROFILES))')

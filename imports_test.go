@@ -31,7 +31,7 @@ var (
 		oras.land github.com/google/go-containerregistry github.com/jackc github.com/ProtonMail sigs.k8s.io/kustomize`)
 	// slowToStart registers every Kubernetes type when a program starts.
 	slowToStart = strings.Fields(`k8s.io/client-go/kubernetes k8s.io/client-go/discovery k8s.io/client-go/dynamic k8s.io/client-go/restmapper`)
-	testKit     = strings.Fields(`internal/testcluster internal/testtools internal/testkubelet internal/faults internal/testcorpus`)
+	testKit     = []string{"internal/testing"}
 )
 
 // goPackage has this module's paths without their prefix.
@@ -109,7 +109,7 @@ func TestImportRulesCatchBreaches(t *testing.T) {
 	for _, breach := range [][2]string{
 		{"chart/repo", "render"}, {"apply", "release"}, {"storage/kube", "apply"}, {"render", "k8s.io/client-go/rest"},
 		{"action", "oras.land/oras-go/v2"}, {"action", "storage/postgres"}, {"apply", "k8s.io/client-go/kubernetes/scheme"},
-		{"examples/fleet", "internal/kubeapi"}, {"action/report", "internal/faults"}, {"internal/faults", "helm.sh/helm/v4/pkg/action"},
+		{"examples/fleet", "internal/kubeapi"}, {"action/report", "internal/testing/faults"}, {"internal/testing/faults", "helm.sh/helm/v4/pkg/action"},
 	} {
 		if brokenRule(goPackage{ImportPath: breach[0], Imports: breach[1:]}, breach[1]) == "" {
 			t.Errorf("%s may import %s", breach[0], breach[1])
@@ -119,6 +119,6 @@ func TestImportRulesCatchBreaches(t *testing.T) {
 
 func TestModuleDoesNotRequireHelm(t *testing.T) {
 	if text := readFile(t, "go.mod"); strings.Contains(text, "helm.sh/") || strings.Contains(text, "k8s.io/helm") {
-		t.Error("go.mod requires Helm; comparisons with it belong in internal/peer")
+		t.Error("go.mod requires Helm; comparisons with it belong in internal/testing/peer")
 	}
 }

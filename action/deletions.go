@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/kindorder"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/release"
 )
@@ -45,7 +45,7 @@ func (w *work) decideDeletions(ctx context.Context) {
 		return reason != ""
 	})
 	slices.SortStableFunc(w.deletions, func(a, b *step) int {
-		return cmp.Or(cmp.Compare(deletionRank(a.ref), deletionRank(b.ref)), kindorder.Uninstall(a.ref.Kind, b.ref.Kind))
+		return cmp.Or(cmp.Compare(deletionRank(a.ref), deletionRank(b.ref)), kinds.CompareUninstall(a.ref.Kind, b.ref.Kind))
 	})
 }
 

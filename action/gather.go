@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/kindorder"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -35,7 +35,7 @@ func (w *work) kindOf(ctx context.Context, gvk schema.GroupVersionKind) (kind, e
 		k.unserved, err = err, nil
 		if len(unknown.Served) > 0 {
 			k.resource, err = w.cluster.Resolve(ctx, gvk.GroupKind().WithVersion(unknown.Served[0]))
-		} else if group, moved := kindorder.Moved(gvk.Group, gvk.Kind); moved {
+		} else if group, moved := kinds.Moved(gvk.Group, gvk.Kind); moved {
 			k.resource, err = w.cluster.Resolve(ctx, schema.GroupVersionKind{Group: group, Kind: gvk.Kind})
 		}
 	}
@@ -122,7 +122,7 @@ func (w *work) gather(ctx context.Context) error {
 			return err
 		}
 	}
-	slices.SortStableFunc(w.steps, func(a, b *step) int { return kindorder.Install(a.ref.Kind, b.ref.Kind) })
+	slices.SortStableFunc(w.steps, func(a, b *step) int { return kinds.CompareInstall(a.ref.Kind, b.ref.Kind) })
 	for _, o := range w.crds {
 		if err := add(&w.crdSteps, o, true); err != nil {
 			return err

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-sdk/fairlead/action"
-	"github.com/fairlead-sdk/fairlead/internal/testkubelet"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testkubelet"
 )
 
 const deleteOnSuccess = "helm.sh/hook-delete-policy: hook-succeeded"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 )
 
 // untilRefused repeats a server's dry run until it is refused, as admission takes a

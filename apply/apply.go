@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fairlead-sdk/fairlead/internal/kindorder"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
@@ -109,7 +109,7 @@ func (c *Client) arrange(ctx context.Context, objects []*unstructured.Unstructur
 			return nil, fmt.Errorf("%s is defined twice, with different content", ref)
 		}
 	}
-	slices.SortStableFunc(arranged, func(a, b *unstructured.Unstructured) int { return kindorder.Install(a.GetKind(), b.GetKind()) })
+	slices.SortStableFunc(arranged, func(a, b *unstructured.Unstructured) int { return kinds.CompareInstall(a.GetKind(), b.GetKind()) })
 	return arranged, nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 )
 
 func (s *story) applyAll(opts apply.ApplyOptions, texts ...string) ([]*apply.Change, error) {

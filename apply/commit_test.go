@@ -12,8 +12,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
-	"github.com/fairlead-sdk/fairlead/internal/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 )
 
 func TestEditBetweenPlanAndCommit(t *testing.T) {

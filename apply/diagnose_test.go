@@ -11,8 +11,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
-	"github.com/fairlead-sdk/fairlead/internal/testkubelet"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testkubelet"
 )
 
 func TestDiagnosis(t *testing.T) {

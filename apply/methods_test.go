@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 )
 
 const strategicPatch = "application/strategic-merge-patch+json"

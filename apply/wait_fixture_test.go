@@ -16,10 +16,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
-	"github.com/fairlead-sdk/fairlead/internal/testcluster"
-	"github.com/fairlead-sdk/fairlead/internal/testkubelet"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testkubelet"
 )
 
 // waitLimit ends waits that should succeed; it is reached only when a test fails.

@@ -19,8 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
-	"github.com/fairlead-sdk/fairlead/internal/testkubelet"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testkubelet"
 )
 
 type awaitedObjects = []*unstructured.Unstructured

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
-	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
 )
 
 // corpus returns the archives in FAIRLEAD_CORPUS by file name.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/fairlead-sdk/fairlead/chart"
-	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 )
 
 // helm runs "helm3" or "helm4" on an archive of c, with no cluster.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
-	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
 )
 
 // comparePrecheck fails if the precheck proves what the full validator refuses.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/fairlead-sdk/fairlead/chart"
-	"github.com/fairlead-sdk/fairlead/internal/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }

@@ -4,6 +4,7 @@
 package release
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,8 +16,25 @@ import (
 
 // Key identifies a release.
 type Key struct {
+	// Namespace is where the release's objects go, unless they name another.
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
+	// StorageNamespace holds the release's records, if Namespace does not.
+	StorageNamespace string `json:"storageNamespace,omitempty"`
+}
+
+// Location returns the namespace and name under which the records are stored.
+func (k Key) Location() Key {
+	return Key{Namespace: cmp.Or(k.StorageNamespace, k.Namespace), Name: k.Name}
+}
+
+// StoredIn returns the key of the same release with its records in namespace.
+// StorageNamespace is left empty if that is the release's own.
+func (k Key) StoredIn(namespace string) Key {
+	if k.StorageNamespace = namespace; namespace == k.Namespace {
+		k.StorageNamespace = ""
+	}
+	return k
 }
 
 // String returns "namespace/name".
@@ -38,6 +56,8 @@ func (k Key) Validate() error {
 	case len(k.Namespace) > 63 || !namespacePattern().MatchString(k.Namespace):
 		return &KeyError{Key: k, Reason: fmt.Sprintf(
 			"namespace %q must be 1 to 63 lower-case letters, digits or '-', with a letter or digit at each end", k.Namespace)}
+	case k.StorageNamespace != "":
+		return k.Location().Validate()
 	}
 	return nil
 }

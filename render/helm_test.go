@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 )
 
 // tour uses every built-in object and every function that Helm adds, and the

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/chart"
-	"github.com/fairlead-sdk/fairlead/internal/kindorder"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -99,7 +99,7 @@ func (r *Result) assemble(ctx context.Context, namespace string, docs []*documen
 		}
 		size += len(d.Source) + len(d.Text) + 16
 	}
-	slices.SortStableFunc(docs, func(a, b *document) int { return kindorder.Install(a.kind, b.kind) })
+	slices.SortStableFunc(docs, func(a, b *document) int { return kinds.CompareInstall(a.kind, b.kind) })
 	var manifest strings.Builder
 	manifest.Grow(size)
 	var objects []placed
@@ -117,7 +117,7 @@ func (r *Result) assemble(ctx context.Context, namespace string, docs []*documen
 	}
 	r.Manifest = manifest.String()
 	// Items of Lists join the objects of their own kind.
-	slices.SortStableFunc(objects, func(a, b placed) int { return kindorder.Install(a.GetKind(), b.GetKind()) })
+	slices.SortStableFunc(objects, func(a, b placed) int { return kinds.CompareInstall(a.GetKind(), b.GetKind()) })
 	return r.addObjects(ctx, namespace, objects)
 }
 

@@ -17,6 +17,10 @@ var (
 	// ErrLockLost is the cause with which a lock's context ends when another
 	// writer may have taken the lock.
 	ErrLockLost = errors.New("the lock on the release was lost")
+	// ErrLockRefused says that nobody holds the lock, and that a quota, a policy
+	// or a lack of permissions does not allow one. The pending record alone then
+	// guards the release, as under Helm.
+	ErrLockRefused = errors.New("the cluster does not allow a lock")
 	// ErrInvalid says that a record cannot be stored as it is.
 	ErrInvalid = errors.New("invalid release record")
 )

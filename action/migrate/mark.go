@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/kindorder"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -41,7 +41,7 @@ func (m *Migrator) markObjects(ctx context.Context, j *journal, l *legacy) error
 			if o.GetNamespace() == "" {
 				o.SetNamespace(r.Namespace)
 			}
-			if group, moved := kindorder.Moved(o.GroupVersionKind().Group, o.GetKind()); moved {
+			if group, moved := kinds.Moved(o.GroupVersionKind().Group, o.GetKind()); moved {
 				o.SetAPIVersion(group + "/v1")
 			}
 			if o.GetName() != "" {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/action/report"
-	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 )
 
 // driver uses the pages from outside, as their policy runs no script but their own.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fairlead-sdk/fairlead/chart"
-	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
 )
 
 // Published charts carry the lock files that Helm wrote for them.

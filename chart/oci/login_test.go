@@ -21,7 +21,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/chart/internal/charttest"
 	"github.com/fairlead-sdk/fairlead/chart/oci"
 	"github.com/fairlead-sdk/fairlead/chart/remote"
-	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 )
 
 // tokenRegistry accepts one password at a time, and only the token made from it.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/testcluster"
-	"github.com/fairlead-sdk/fairlead/internal/testkubelet"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testkubelet"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 )
 
 // BenchmarkResolveInLargeIndex runs this program and Helm 4, as processes, to

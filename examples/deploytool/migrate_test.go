@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fairlead-sdk/fairlead/internal/testtiller"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtiller"
 )
 
 func TestMigrate(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fairlead-sdk/fairlead/action"
-	"github.com/fairlead-sdk/fairlead/internal/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 

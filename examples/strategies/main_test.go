@@ -7,7 +7,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fairlead-sdk/fairlead/apply/memcluster"
-	"github.com/fairlead-sdk/fairlead/internal/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 )
 
 func check(t *testing.T, cfg *rest.Config) {

@@ -16,7 +16,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
 )
 
 // libraryDecode is the reference: the library's JSON, read with int64 numbers.

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
-	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 )
 
 func TestCorpusRenderedByHelm(t *testing.T) {

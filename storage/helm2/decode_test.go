@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/fairlead-sdk/fairlead/internal/testtiller"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtiller"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/helm2"
@@ -27,7 +27,7 @@ func read(t testing.TB, name string) []byte {
 	return data
 }
 
-// The payload was encoded with Helm 2.17's own types, in internal/peer.
+// The payload was encoded with Helm 2.17's own types, in internal/testing/peer.
 func TestGolden(t *testing.T) {
 	r, err := helm2.Decode(read(t, "payload"))
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fairlead-sdk/fairlead/internal/testcluster"
-	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/postgres"

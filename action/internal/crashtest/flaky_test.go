@@ -9,7 +9,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 )
 
 // flaky returns a client of which a tenth of all requests fail, half of those

@@ -11,7 +11,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/chart/values"
-	"github.com/fairlead-sdk/fairlead/internal/faults"
+	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 	"github.com/fairlead-sdk/fairlead/render"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/kube"

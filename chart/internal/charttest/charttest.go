@@ -24,7 +24,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/remote"
-	"github.com/fairlead-sdk/fairlead/internal/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 )
 
 // Quick retries without a noticeable wait.

@@ -10,7 +10,7 @@ import (
 	"text/template/parse"
 
 	"github.com/fairlead-sdk/fairlead/chart"
-	"github.com/fairlead-sdk/fairlead/internal/testcorpus"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
 )
 
 // dump spells out all that the evaluator reads of a tree. Of a position, that
