@@ -44,6 +44,7 @@ type servedKind struct {
 	Resource
 	hasStatus bool // status is a subresource, which a write to the object ignores
 	hasScale  bool
+	verbs     []string
 }
 
 func (k *catalog) find(gvk schema.GroupVersionKind) (servedKind, bool) {
@@ -141,6 +142,10 @@ func aggregatedVersions(document map[string]any) []servedVersion {
 					Group: version.Group, Version: version.Version, Kind: nested.Text(resource, "responseKind", "kind"),
 					Name: nested.Text(resource, "resource"), Namespaced: resource["scope"] == "Namespaced",
 				}}
+				verbs, _ := resource["verbs"].([]any)
+				for _, verb := range verbs {
+					kind.verbs = append(kind.verbs, fmt.Sprint(verb))
+				}
 				for _, sub := range nested.Maps(resource, "subresources") {
 					kind.hasStatus = kind.hasStatus || sub["subresource"] == "status"
 					kind.hasScale = kind.hasScale || sub["subresource"] == "scale"
@@ -206,7 +211,7 @@ func (c *Client) fetchVersion(ctx context.Context, gv schema.GroupVersion) (serv
 		}
 		version.kinds = append(version.kinds, servedKind{
 			Resource:  Resource{Group: gv.Group, Version: gv.Version, Kind: resource.Kind, Name: resource.Name, Namespaced: resource.Namespaced},
-			hasStatus: has(resource.Name + "/status"), hasScale: has(resource.Name + "/scale"),
+			hasStatus: has(resource.Name + "/status"), hasScale: has(resource.Name + "/scale"), verbs: resource.Verbs,
 		})
 	}
 	return version, nil

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
@@ -35,24 +34,14 @@ func (c *Client) Delete(ctx context.Context, live *unstructured.Unstructured, op
 	if live == nil {
 		return errors.New("apply: the object to delete is nil")
 	}
-	gvk := live.GroupVersionKind()
-	err := c.deleteAt(ctx, gvk, live, opts)
-	var unknown *UnknownKindError
-	if !errors.As(err, &unknown) {
-		return err
-	}
-	if len(unknown.Served) == 0 {
+	err := c.withResource(ctx, live.GroupVersionKind(), func(resource Resource) error { return c.deleteAt(ctx, resource, live, opts) })
+	if errors.As(err, new(*UnknownKindError)) {
 		return nil
 	}
-	gvk.Version = unknown.Served[0]
-	return c.deleteAt(ctx, gvk, live, opts)
+	return err
 }
 
-func (c *Client) deleteAt(ctx context.Context, gvk schema.GroupVersionKind, live *unstructured.Unstructured, opts DeleteOptions) error {
-	resource, err := c.Resolve(ctx, gvk)
-	if err != nil {
-		return err
-	}
+func (c *Client) deleteAt(ctx context.Context, resource Resource, live *unstructured.Unstructured, opts DeleteOptions) error {
 	ref, err := resource.ref(live.GetNamespace(), live.GetName())
 	if err != nil {
 		return err

@@ -52,7 +52,7 @@ func (c *Client) fetch(ctx context.Context, resource Resource, namespace, name s
 		return nil, c.confirmAbsent(ctx, resource, name, err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", ref, err)
+		return nil, fmt.Errorf("reading %s: %w", ref, explainReadFailure(ref, err))
 	}
 	return &unstructured.Unstructured{Object: tree}, nil
 }
@@ -102,31 +102,6 @@ func (c *Client) getTree(ctx context.Context, request kubeapi.Request) (map[stri
 		return nil, err
 	}
 	return object.Object, nil
-}
-
-// List returns the objects of a kind that match a label selector. An empty
-// namespace means all namespaces.
-func (c *Client) List(ctx context.Context, gvk schema.GroupVersionKind, namespace, labelSelector string) ([]*unstructured.Unstructured, error) {
-	resource, err := c.Resolve(ctx, gvk)
-	if err != nil {
-		return nil, err
-	}
-	if !isPathSegment(namespace) {
-		return nil, fmt.Errorf("listing %s: %q is not a namespace", resource.Name, namespace)
-	}
-	var all []*unstructured.Unstructured
-	query := pageQuery{namespace: namespace, selector: labelSelector, limit: pageSize}
-	for {
-		items, next, err := c.listPage(ctx, resource, query)
-		if err != nil {
-			return nil, fmt.Errorf("listing %s: %w", resource.Name, err)
-		}
-		all = append(all, items...)
-		if next == "" {
-			return all, nil
-		}
-		query.from = next
-	}
 }
 
 type pageQuery struct {
@@ -199,16 +174,15 @@ func (c *Client) Read(ctx context.Context, objects []*unstructured.Unstructured,
 		for j, index := range indexes[k] {
 			names[j] = objects[index].GetName()
 		}
-		found, err := c.readKind(ctx, k.gvk, k.namespace, names, opts.Selector)
-		var unknown *UnknownKindError
-		if errors.As(err, &unknown) {
-			if len(unknown.Served) == 0 {
-				return nil
+		err := c.withResource(ctx, k.gvk, func(resource Resource) error {
+			found, err := c.readKind(ctx, resource, k.namespace, names, opts.Selector)
+			for j, object := range found {
+				live[indexes[k][j]] = object
 			}
-			found, err = c.readKind(ctx, k.gvk.GroupKind().WithVersion(unknown.Served[0]), k.namespace, names, opts.Selector)
-		}
-		for j, object := range found {
-			live[indexes[k][j]] = object
+			return err
+		})
+		if errors.As(err, new(*UnknownKindError)) {
+			return nil
 		}
 		return err
 	})
@@ -219,11 +193,7 @@ func (c *Client) Read(ctx context.Context, objects []*unstructured.Unstructured,
 }
 
 // readKind reads named objects of one kind and namespace.
-func (c *Client) readKind(ctx context.Context, gvk schema.GroupVersionKind, namespace string, names []string, selector string) ([]*unstructured.Unstructured, error) {
-	resource, err := c.Resolve(ctx, gvk)
-	if err != nil {
-		return nil, err
-	}
+func (c *Client) readKind(ctx context.Context, resource Resource, namespace string, names []string, selector string) ([]*unstructured.Unstructured, error) {
 	live := make([]*unstructured.Unstructured, len(names))
 	var open []int
 	for i, name := range names {
@@ -264,7 +234,7 @@ func (c *Client) readKind(ctx context.Context, gvk schema.GroupVersionKind, name
 	settle(pageQuery{accept: acceptNames})
 
 	failures := make([]error, len(open))
-	err = parallel.Each(ctx, len(open), workers, func(i int) error {
+	err := parallel.Each(ctx, len(open), workers, func(i int) error {
 		live[open[i]], failures[i] = c.fetch(ctx, resource, namespace, names[open[i]])
 		return nil
 	})

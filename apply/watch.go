@@ -150,12 +150,8 @@ func (f *objectFeed) step(ctx context.Context) (moved bool, err error) {
 // resolve finds the resource. It leaves it unset if the kind is gone, and with
 // it the objects whose deletion is awaited.
 func (f *objectFeed) resolve(ctx context.Context) error {
-	resource, err := f.client.Resolve(ctx, f.gvk)
-	var unknown *UnknownKindError
-	if errors.As(err, &unknown) && len(unknown.Served) > 0 {
-		resource, err = f.client.Resolve(ctx, f.gvk.GroupKind().WithVersion(unknown.Served[0]))
-	}
-	if errors.As(err, &unknown) && f.goal == untilDeleted {
+	resource, err := f.client.Locate(ctx, f.gvk)
+	if errors.As(err, new(*UnknownKindError)) && f.goal == untilDeleted {
 		f.settle(ctx, nil)
 		return nil
 	}

@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utilrand "k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 )
@@ -135,11 +134,7 @@ func (c *Client) Create(ctx context.Context, object *unstructured.Unstructured, 
 		return nil, err
 	}
 	if object != nil && object.GetName() == "" && object.GetGenerateName() != "" {
-		// As on the server, the name is kept short enough for a label value.
-		const longestPrefix, suffix = 55, 8
-		prefix := object.GetGenerateName()
-		name := prefix[:min(len(prefix), longestPrefix)] + utilrand.String(suffix)
-		object = &unstructured.Unstructured{Object: with(object.Object, name, "metadata", "name")}
+		object = &unstructured.Unstructured{Object: with(object.Object, kubeapi.GenerateName(object.GetGenerateName()), "metadata", "name")}
 	}
 	t, err := c.newTarget(ctx, object, method)
 	if err != nil {

@@ -2,6 +2,7 @@ package kubeapi
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,6 +24,12 @@ func (e *UnreachableError) Error() string {
 }
 
 func (e *UnreachableError) Unwrap() error { return e.Err }
+
+// IsConversionFailure reports whether a CRD's conversion webhook failed a request.
+func IsConversionFailure(err error) bool {
+	var status *apierrors.StatusError
+	return errors.As(err, &status) && strings.Contains(status.ErrStatus.Message, "conversion webhook for")
+}
 
 // statusError reads a failed reply. One that is no Status, as from a proxy,
 // keeps its code, by which apimachinery's Is functions classify it.

@@ -38,7 +38,7 @@ func (c *Client) retry(ctx context.Context, r Request, try func() error) (retrie
 				err = (*inner).Err
 			}
 			err = &UnreachableError{Host: c.base.Host, Err: err}
-		} else if details := status.ErrStatus.Details; details != nil {
+		} else if details := status.ErrStatus.Details; details != nil && !IsConversionFailure(err) {
 			wait = max(wait, time.Duration(details.RetryAfterSeconds)*time.Second)
 		}
 		if r.Once || tries >= c.triesFor(err, status) || time.Since(start)+wait > patience {
@@ -72,7 +72,7 @@ func (c *Client) triesFor(err error, status *apierrors.StatusError) int {
 	}
 	code, message := status.ErrStatus.Code, status.ErrStatus.Message
 	switch {
-	case code == http.StatusTooManyRequests:
+	case code == http.StatusTooManyRequests && !IsConversionFailure(err):
 		return 50
 	case code < 500, code == http.StatusNotImplemented:
 		return 1
@@ -82,7 +82,7 @@ func (c *Client) triesFor(err error, status *apierrors.StatusError) int {
 		strings.Contains(message, "request is too large"), strings.Contains(message, "larger than max"),
 		strings.Contains(message, "resourceVersion should not be set"):
 		return 1 // the object's fault, though the server calls it its own
-	case strings.Contains(message, "failed calling webhook"):
+	case strings.Contains(message, "failed calling webhook"), IsConversionFailure(err):
 		return 4 // callers who know that the webhook is starting wait longer
 	}
 	return 9
