@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -54,6 +55,9 @@ type Request struct {
 	// Local plans without a dry run. The prediction then lacks new defaults,
 	// and knows nothing of validation or admission.
 	Local bool
+	// Timeout bounds the wait for a terminating or recreated object to go. Zero
+	// is as in [WaitOptions].
+	Timeout time.Duration
 }
 
 // Resolution is the answer to a conflict.

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
 // Commit makes a planned change and returns the stored object. For an Unchanged
@@ -17,16 +20,47 @@ import (
 // change is merged or raised as a conflict, and never lost unseen. It may be
 // called again after any failure, and leaves the Change as it is.
 func (c *Client) Commit(ctx context.Context, change *Change) (*unstructured.Unstructured, error) {
+	made, err := c.Write(ctx, change)
+	if err != nil {
+		return nil, err
+	}
+	return made.Result, nil
+}
+
+// Write is [Client.Commit] for a caller who needs to know what happened. It
+// returns the change as it was made: with the stored object as its Result, with
+// the server's warnings, and with another Action if it had to be planned again.
+func (c *Client) Write(ctx context.Context, change *Change) (*Change, error) {
 	if err := c.ready(); err != nil {
 		return nil, err
 	}
 	if change == nil || change.steps == nil {
 		return nil, errors.New("apply: only a Change that Plan returned can be committed")
 	}
-	request, decided := change.steps.request, change.steps.decided
+	planned, request := change, change.steps.request
+	// A client-side write is its own check, and leaving out the dry run gives
+	// others less time to overtake it again.
+	request.Local = !request.Recreate && (request.Method == ClientSide || request.Method == LastApplied)
 	var p *planner
-	for attempt := 0; ; attempt++ {
-		stored, err := c.execute(ctx, change, attempt == 0)
+	for attempt := range retry.Attempts(ctx, firstPause, longestPause) {
+		var err error
+		if attempt > 0 {
+			if p == nil {
+				if p, err = c.newPlanner(ctx, request, planned.steps.decided); err != nil {
+					return nil, err
+				}
+			}
+			if err := p.reread(ctx); err != nil {
+				return nil, err
+			}
+			if change, err = p.run(ctx); err != nil {
+				return nil, err
+			}
+		}
+		answer, err := c.execute(ctx, change, attempt == 0)
+		if err == nil {
+			return asMade(planned, change, answer), nil
+		}
 		// Without a dry run, it takes the write to show that a change is immutable.
 		unforeseen := attempt == 0 && request.Recreate && change.Action == Update && refusedFor(err, ReasonImmutable)
 		if lost := lostVersion(err); lost != "" {
@@ -36,73 +70,98 @@ func (c *Client) Commit(ctx context.Context, change *Change) (*unstructured.Unst
 			unforeseen = true
 		}
 		if !isStale(err) && !unforeseen {
-			return stored, err
+			return nil, err
 		}
 		if attempt == attempts {
 			return nil, fmt.Errorf("gave up after %d attempts: %w", attempts, err)
 		}
-		if p == nil {
-			// A client-side write is its own check, and leaving out the dry run
-			// gives others less time to overtake it again.
-			request.Local = !request.Recreate && (request.Method == ClientSide || request.Method == LastApplied)
-			if p, err = c.newPlanner(ctx, request, decided); err != nil {
-				return nil, err
-			}
-		}
-		if err := p.catchUp(ctx, attempt); err != nil {
-			return nil, err
-		}
-		if change, err = p.run(ctx); err != nil {
-			return nil, err
-		}
 	}
+	return nil, context.Cause(ctx)
 }
 
-// execute runs the steps of a change once.
-func (c *Client) execute(ctx context.Context, change *Change, first bool) (*unstructured.Unstructured, error) {
+// The pauses before planning again, after someone else has written first.
+const (
+	firstPause   = 2 * time.Millisecond
+	longestPause = 400 * time.Millisecond
+)
+
+func asMade(planned, last *Change, answer reply) *Change {
+	made := *last
+	if last.Action == Unchanged { // an earlier try took effect, and its reply was lost
+		made = *planned
+	}
+	made.Result, made.Warnings = answer.object, slices.Clone(made.Warnings)
+	for _, warning := range answer.warnings {
+		if !slices.Contains(made.Warnings, warning) {
+			made.Warnings = append(made.Warnings, warning)
+		}
+	}
+	return &made
+}
+
+// execute runs the steps of a change once. Unless it is the first time, the
+// live object has just been read.
+func (c *Client) execute(ctx context.Context, change *Change, first bool) (reply, error) {
 	s := change.steps
 	stale := fmt.Errorf("%s: %w", change.Object, errStale)
 	w := s.write
 	switch {
 	case change.Action == Unchanged:
-		return change.Live, nil
+		return reply{object: change.Live}, nil
 	case s.provisional || w.body == nil:
-		return nil, stale
+		return reply{}, stale
 	case change.Action != Update:
-		if err := c.clearWay(ctx, change); err != nil {
-			return nil, err
+		if err := c.waitForDeletion(ctx, change); err != nil {
+			return reply{}, err
 		}
 		if w.content == contentApply && first {
-			// An apply ignores the version when it creates, and no object has
-			// this one: so it cannot land on one that has appeared meanwhile.
-			guarded := w
-			guarded.body = with(w.body, "1", "metadata", "resourceVersion")
-			stored, err := c.store(ctx, s.target, guarded)
-			// Old servers refuse that for a Service, having found none of its name.
-			if err == nil || !strings.Contains(err.Error(), "resourceVersion should not be set") {
-				return stored, err
-			}
+			return c.applyIfAbsent(ctx, s.target, w)
 		}
 	case s.repair != nil:
 		repair := with(nil, map[string]any{"managedFields": s.repair, "resourceVersion": versionOf(change.Live)}, "metadata")
 		if _, err := c.store(ctx, s.target, write{content: contentMerge, body: repair}); err != nil {
-			return nil, err
+			return reply{}, err
 		}
 		if w.force {
-			return nil, stale // now the server can say what forcing would take
+			return reply{}, stale // now the server can say what forcing would take
 		}
 	}
 	return c.store(ctx, s.target, w)
 }
 
-// store makes one write. Finding the object gone, or on its way out, calls for a
+// applyIfAbsent creates an object by an apply, which by itself would also
+// overwrite one that has appeared since the plan. So it looks first.
+//
+// For a built-in kind one request does both: kube-apiserver ignores the
+// resourceVersion of an apply that creates, and no object has the one sent here.
+// Other servers, and some policies, refuse a new object that has a version.
+func (c *Client) applyIfAbsent(ctx context.Context, t *target, w write) (reply, error) {
+	if t.kind.isBuiltIn() {
+		guarded := w
+		guarded.body = with(w.body, "1", "metadata", "resourceVersion")
+		answer, err := c.store(ctx, t, guarded)
+		if status := new(*apierrors.StatusError); !errors.As(err, status) || apierrors.IsUnauthorized(err) {
+			return answer, err
+		}
+	}
+	live, err := c.fetch(ctx, t.kind.Resource, t.ref.Namespace, t.ref.Name)
+	if live != nil {
+		err = fmt.Errorf("%s: %w", t.ref, errStale)
+	}
+	if err != nil {
+		return reply{}, err
+	}
+	return c.store(ctx, t, w)
+}
+
+// store makes one write. Finding the object gone, or terminating, calls for a
 // new plan.
-func (c *Client) store(ctx context.Context, t *target, w write) (*unstructured.Unstructured, error) {
+func (c *Client) store(ctx context.Context, t *target, w write) (reply, error) {
 	answer, err := c.send(ctx, t, w, false)
 	if err == nil && answer.object.GetDeletionTimestamp() != nil || c.vanished(ctx, t, w, err) {
-		return nil, fmt.Errorf("%s: %w", t.ref, errStale)
+		return reply{}, fmt.Errorf("%s: %w", t.ref, errStale)
 	}
-	return answer.object, err
+	return answer, err
 }
 
 // vanished reports whether a patch failed because its object no longer exists.
@@ -114,8 +173,9 @@ func (c *Client) vanished(ctx context.Context, t *target, w write, err error) bo
 	return err == nil && live == nil
 }
 
-// clearWay sees off the object whose name a creation needs.
-func (c *Client) clearWay(ctx context.Context, change *Change) error {
+// waitForDeletion waits until the object whose name a creation needs is gone,
+// and deletes it first if it is being recreated.
+func (c *Client) waitForDeletion(ctx context.Context, change *Change) error {
 	if change.Live == nil {
 		return nil
 	}
@@ -124,5 +184,5 @@ func (c *Client) clearWay(ctx context.Context, change *Change) error {
 			return err
 		}
 	}
-	return c.WaitDeleted(ctx, []*unstructured.Unstructured{change.Live}, WaitOptions{})
+	return c.WaitDeleted(ctx, []*unstructured.Unstructured{change.Live}, WaitOptions{Timeout: change.steps.request.Timeout})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -103,11 +104,21 @@ func (c *Client) newPlanner(ctx context.Context, request Request, decided map[st
 	return p, nil
 }
 
-// run plans until the live object holds still.
+// run plans, and starts over whenever the live object has changed meanwhile.
 func (p *planner) run(ctx context.Context) (*Change, error) {
-	for attempt := 0; ; attempt++ {
+	for attempt := range retry.Attempts(ctx, firstPause, longestPause) {
+		if attempt > 0 {
+			if err := p.reread(ctx); err != nil {
+				return nil, err
+			}
+		}
 		p.settle = attempt >= 2
 		change, err := p.once(ctx)
+		if cannotDryRun(err) && !p.request.Local {
+			p.request.Local = true
+			change, err = p.once(ctx)
+			change.Warnings = append(change.Warnings, noDryRunWarning)
+		}
 		switch {
 		case err == nil:
 			return change, nil
@@ -120,10 +131,8 @@ func (p *planner) run(ctx context.Context) (*Change, error) {
 		case attempt == attempts:
 			return nil, fmt.Errorf("gave up after %d attempts: %w", attempts, err)
 		}
-		if err := p.catchUp(ctx, attempt); err != nil {
-			return nil, err
-		}
 	}
+	return nil, context.Cause(ctx)
 }
 
 // isStale reports whether a write failed only because of an earlier one.
@@ -132,15 +141,6 @@ func isStale(err error) bool {
 		return refusedFor(err, ReasonExists) && apierrors.IsAlreadyExists(err)
 	}
 	return errors.Is(err, errStale) || apierrors.IsConflict(err)
-}
-
-func (p *planner) catchUp(ctx context.Context, attempt int) error {
-	if attempt > 0 {
-		if err := backOff(ctx, attempt); err != nil {
-			return err
-		}
-	}
-	return p.reread(ctx)
 }
 
 // reread reads the live object again. One that has appeared since the caller

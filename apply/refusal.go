@@ -13,45 +13,47 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-sdk/fairlead/internal/preflight"
 )
 
-// Reason classifies a refusal by what would cure it.
+// Reason says who refused a write, and why.
 type Reason string
 
 // The reasons for which a write is refused.
 const (
 	// ReasonInvalid: a value is wrong, or of the wrong type.
-	ReasonInvalid Reason = "Invalid"
+	ReasonInvalid Reason = preflight.Invalid
 	// ReasonUnknownField: the kind's schema does not have a field.
-	ReasonUnknownField Reason = "UnknownField"
+	ReasonUnknownField Reason = preflight.UnknownField
 	// ReasonImmutable: a field cannot change while the object exists.
-	ReasonImmutable Reason = "Immutable"
+	ReasonImmutable Reason = preflight.Immutable
 	// ReasonUnknownKind: the kind is not served, or not at that version.
-	ReasonUnknownKind Reason = "UnknownKind"
+	ReasonUnknownKind Reason = preflight.UnknownKind
 	// ReasonNamespaceMissing: the object's namespace does not exist.
-	ReasonNamespaceMissing Reason = "NamespaceMissing"
+	ReasonNamespaceMissing Reason = preflight.NamespaceMissing
 	// ReasonNotFound: something that the object refers to does not exist, such
 	// as a pod's ServiceAccount or a binding's Role.
-	ReasonNotFound Reason = "NotFound"
+	ReasonNotFound Reason = preflight.NotFound
 	// ReasonTerminating: the object's namespace or CRD is being deleted.
-	ReasonTerminating Reason = "Terminating"
+	ReasonTerminating Reason = preflight.Terminating
 	// ReasonForbidden: the user may not make this request.
-	ReasonForbidden Reason = "Forbidden"
+	ReasonForbidden Reason = preflight.Forbidden
 	// ReasonEscalation: a role or binding grants rights that the user lacks.
-	ReasonEscalation Reason = "Escalation"
+	ReasonEscalation Reason = preflight.Escalation
 	// ReasonQuota: a ResourceQuota or LimitRange does not allow the object.
-	ReasonQuota Reason = "Quota"
+	ReasonQuota Reason = preflight.Quota
 	// ReasonPolicy: Pod Security, an admission policy or another of the
 	// server's own admission checks does not allow the object.
-	ReasonPolicy Reason = "Policy"
+	ReasonPolicy Reason = preflight.Policy
 	// ReasonWebhook: an admission webhook denied the request.
-	ReasonWebhook Reason = "Webhook"
+	ReasonWebhook Reason = preflight.Webhook
 	// ReasonWebhookUnreachable: an admission or conversion webhook did not answer.
-	ReasonWebhookUnreachable Reason = "WebhookUnreachable"
+	ReasonWebhookUnreachable Reason = preflight.WebhookUnreachable
 	// ReasonAllocated: a node port or cluster IP is in use.
-	ReasonAllocated Reason = "Allocated"
+	ReasonAllocated Reason = preflight.Allocated
 	// ReasonExists: someone else has created an object of that name.
-	ReasonExists Reason = "Exists"
+	ReasonExists Reason = preflight.Exists
 )
 
 // Cause is one fault in a refused object.
@@ -98,6 +100,17 @@ func joinCauses(causes []Cause) string {
 func refusedFor(err error, reasons ...Reason) bool {
 	var refused *RefusedError
 	return errors.As(err, &refused) && slices.Contains(reasons, refused.Reason)
+}
+
+// dryRunUnsupported matches the ways in which a server says that it cannot try
+// a write: an old webhook has side effects, or an aggregated API has no dry run.
+var dryRunUnsupported = regexp.MustCompile(`(?i)not support\w* dry.?run|dry.?run\W+(\w+ ){0,3}(not supported|unsupported|disabled)`)
+
+const noDryRunWarning = "not checked, because the server cannot dry-run it"
+
+func cannotDryRun(err error) bool {
+	var status *apierrors.StatusError
+	return errors.As(err, &status) && dryRunUnsupported.MatchString(status.ErrStatus.Message)
 }
 
 // explainFailure turns the failure of a write into a *RefusedError if the server
