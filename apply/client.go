@@ -47,10 +47,9 @@ type Options struct {
 // Client reads and changes the objects of one cluster. It is safe to share, and
 // sharing it also shares its connections and what it has discovered.
 type Client struct {
-	api       *kubeapi.Client
-	manager   string
-	discovery discoveryCache
-	schemas   sync.Map // schema.GroupVersionKind to *cachedSchema
+	api     *kubeapi.Client
+	manager string
+	schemas sync.Map // schema.GroupVersionKind to *cachedSchema
 }
 
 // New returns a Client for the cluster that cfg names. It sends no request.

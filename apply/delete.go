@@ -64,11 +64,11 @@ func (c *Client) deleteAt(ctx context.Context, resource Resource, live *unstruct
 	switch {
 	case err == nil:
 		if ref.isCRD() && !opts.DryRun {
-			c.discovery.forget()
+			c.api.ForgetKinds()
 		}
 		return nil
 	case apierrors.IsNotFound(err):
-		return c.confirmAbsent(ctx, resource, ref.Name, err)
+		return publicError(c.api.ConfirmAbsent(ctx, kubeapi.Resource(resource), ref.Name, err))
 	case apierrors.IsConflict(err):
 		now, readErr := c.fetch(ctx, resource, ref.Namespace, ref.Name)
 		if readErr == nil && (now == nil || now.GetDeletionTimestamp() != nil || live.GetUID() != "" && now.GetUID() != live.GetUID()) {

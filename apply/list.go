@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -21,7 +20,7 @@ func (c *Client) List(ctx context.Context, gvk schema.GroupVersionKind, namespac
 	if err != nil {
 		return nil, err
 	}
-	return c.list(ctx, resource, pageQuery{namespace: namespace, selector: labelSelector})
+	return c.list(ctx, resource, kubeapi.Query{Namespace: namespace, Selector: labelSelector})
 }
 
 // ListMetadata returns the apiVersion, kind and metadata of all objects of a
@@ -29,12 +28,7 @@ func (c *Client) List(ctx context.Context, gvk schema.GroupVersionKind, namespac
 // namespaces.
 func (c *Client) ListMetadata(ctx context.Context, gvk schema.GroupVersionKind, namespace string) (objects []*unstructured.Unstructured, err error) {
 	err = c.withResource(ctx, gvk, func(resource Resource) error {
-		objects, err = c.list(ctx, resource, pageQuery{namespace: namespace, accept: acceptNames})
-		if apierrors.IsNotFound(err) {
-			if _, unserved := c.resolve(ctx, resource.GroupVersionKind(), 0); unserved != nil {
-				return unserved
-			}
-		}
+		objects, err = c.list(ctx, resource, kubeapi.Query{Namespace: namespace, MetadataOnly: true})
 		return err
 	})
 	return objects, err
@@ -50,29 +44,14 @@ func (c *Client) NamespaceContents(ctx context.Context, namespace string) ([]*un
 	if namespace == "" {
 		return nil, errors.New("apply: NamespaceContents needs a namespace")
 	}
-	known, err := c.catalogSince(ctx, time.Now())
+	resources, err := c.api.NamespacedResources(ctx)
 	if err != nil {
-		return nil, err
-	}
-	var resources []Resource
-	seen := map[schema.GroupResource]bool{}
-	for _, version := range known.versions {
-		if gv := version.GroupVersion; version.broken {
-			if version, err = c.fetchVersion(ctx, gv); err != nil {
-				return nil, &DiscoveryError{GroupVersion: gv, Err: err}
-			}
-		}
-		for _, kind := range version.kinds {
-			key := schema.GroupResource{Group: kind.Group, Resource: kind.Name}
-			if kind.Namespaced && !seen[key] && slices.Contains(kind.verbs, "list") && slices.Contains(kind.verbs, "delete") {
-				seen[key], resources = true, append(resources, kind.Resource)
-			}
-		}
+		return nil, publicError(err)
 	}
 	lists, failures := make([][]*unstructured.Unstructured, len(resources)), make([]error, len(resources))
 	err = parallel.Each(ctx, len(resources), workers, func(i int) error {
-		lists[i], failures[i] = c.list(ctx, resources[i], pageQuery{namespace: namespace, accept: acceptNames})
-		if apierrors.IsNotFound(failures[i]) { // its CRD may have just been deleted
+		lists[i], failures[i] = c.list(ctx, Resource(resources[i]), kubeapi.Query{Namespace: namespace, MetadataOnly: true})
+		if errors.As(failures[i], new(*UnknownKindError)) { // its CRD has just changed or gone
 			lists[i], failures[i] = c.ListMetadata(ctx, resources[i].GroupVersionKind(), namespace)
 		}
 		return nil
@@ -85,22 +64,14 @@ func (c *Client) NamespaceContents(ctx context.Context, namespace string) ([]*un
 	return slices.Concat(lists...), nil
 }
 
-func (c *Client) list(ctx context.Context, resource Resource, query pageQuery) ([]*unstructured.Unstructured, error) {
-	if !isPathSegment(query.namespace) {
-		return nil, fmt.Errorf("listing %s: %q is not a namespace", resource.Name, query.namespace)
+func (c *Client) list(ctx context.Context, resource Resource, query kubeapi.Query) ([]*unstructured.Unstructured, error) {
+	if !isPathSegment(query.Namespace) {
+		return nil, fmt.Errorf("listing %s: %q is not a namespace", resource.Name, query.Namespace)
 	}
-	var all []*unstructured.Unstructured
-	query.limit = pageSize
-	for {
-		items, next, err := c.listPage(ctx, resource, query)
-		if err != nil {
-			ref := Ref{Group: resource.Group, Kind: resource.Kind, Name: "*"}
-			return nil, fmt.Errorf("listing %s: %w", resource.Name, explainReadFailure(ref, err))
-		}
-		all = append(all, items...)
-		if next == "" {
-			return all, nil
-		}
-		query.from = next
+	objects, err := c.api.ListObjects(ctx, kubeapi.Resource(resource), query)
+	if err != nil {
+		all := Ref{Group: resource.Group, Kind: resource.Kind, Namespace: query.Namespace, Name: "*"}
+		return nil, fmt.Errorf("listing %s: %w", resource.Name, explainReadFailure(all, err))
 	}
+	return objects, nil
 }

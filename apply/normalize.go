@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
@@ -17,7 +18,7 @@ func normalize(object map[string]any, kind servedKind) map[string]any {
 		delete(tree, "status")
 	}
 	if metadata := maps.Clone(nested.Map(tree, "metadata")); metadata != nil {
-		for _, key := range serverMetadata {
+		for _, key := range kinds.ServerMetadata {
 			delete(metadata, key)
 		}
 		if !kind.Namespaced {
@@ -39,13 +40,6 @@ func normalize(object map[string]any, kind servedKind) map[string]any {
 		delete(tree, "rules")
 	}
 	return tree
-}
-
-// serverMetadata holds the fields that an exported object carries but that only
-// the server sets.
-var serverMetadata = []string{
-	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
-	"deletionGracePeriodSeconds", "managedFields", "selfLink",
 }
 
 // hasFixedSchema reports whether a kind has no place where null is a value.

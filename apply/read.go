@@ -5,19 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
-	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -26,9 +20,6 @@ const (
 	listFrom = 4
 	// listRatio is how many objects a list may bring for each one that is wanted.
 	listRatio = 10
-	pageSize  = 500
-
-	acceptNames = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadataList,application/json"
 )
 
 // Get returns an object, or nil if there is none. The namespace is ignored for a
@@ -47,24 +38,19 @@ func (c *Client) fetch(ctx context.Context, resource Resource, namespace, name s
 	if err != nil {
 		return nil, err
 	}
-	tree, err := c.getTree(ctx, kubeapi.Request{Path: resource.path(namespace, name)})
-	if apierrors.IsNotFound(err) {
-		return nil, c.confirmAbsent(ctx, resource, name, err)
-	}
+	object, err := c.api.Get(ctx, kubeapi.Resource(resource), namespace, name)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", ref, explainReadFailure(ref, err))
 	}
-	return &unstructured.Unstructured{Object: tree}, nil
+	return object, nil
 }
 
-// confirmAbsent checks a 404. One that does not name the object may be about the
-// version, which can stop being served while its objects live on.
-func (c *Client) confirmAbsent(ctx context.Context, resource Resource, name string, notFound error) error {
-	if strings.Contains(notFound.Error(), strconv.Quote(name)+" not found") {
-		return nil
+// explainReadFailure gives a *RefusedError if a conversion webhook failed a read.
+func explainReadFailure(ref Ref, err error) error {
+	if kubeapi.IsConversionFailure(err) {
+		return explainFailure(ref, err, secretsOf())
 	}
-	_, err := c.resolve(ctx, resource.GroupVersionKind(), 0)
-	return err
+	return publicError(err)
 }
 
 // ref checks that a namespace and name address exactly one object.
@@ -91,44 +77,6 @@ func isPathSegment(name string) bool {
 	return name != "." && name != ".." && !strings.ContainsAny(name, "/%")
 }
 
-func (c *Client) getTree(ctx context.Context, request kubeapi.Request) (map[string]any, error) {
-	request.Method = http.MethodGet
-	response, err := c.api.Do(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	object, err := decodeObject(response.Body)
-	if err != nil {
-		return nil, err
-	}
-	return object.Object, nil
-}
-
-type pageQuery struct {
-	namespace, selector, from, accept string
-	limit                             int
-}
-
-func (c *Client) listPage(ctx context.Context, resource Resource, q pageQuery) (items []*unstructured.Unstructured, next string, err error) {
-	query := url.Values{"limit": {strconv.Itoa(q.limit)}}
-	if q.selector != "" {
-		query.Set("labelSelector", q.selector)
-	}
-	if q.from != "" {
-		query.Set("continue", q.from)
-	}
-	list, err := c.getTree(ctx, kubeapi.Request{Path: resource.path(q.namespace, ""), Query: query, Accept: q.accept})
-	if err != nil {
-		return nil, "", err
-	}
-	apiVersion := resource.GroupVersionKind().GroupVersion().String()
-	for _, item := range nested.Maps(list, "items") {
-		item["apiVersion"], item["kind"] = apiVersion, resource.Kind
-		items = append(items, &unstructured.Unstructured{Object: item})
-	}
-	return items, nested.Text(list, "metadata", "continue"), nil
-}
-
 // ReadOptions tunes Read.
 type ReadOptions struct {
 	// Selector is a label selector that most of the objects are expected to
@@ -137,8 +85,8 @@ type ReadOptions struct {
 }
 
 // Read returns the live counterpart of each object, by index: nil if it is
-// absent, or its kind is not served at all. An object whose version is no longer
-// served is read at the preferred one. Many objects of one kind and namespace
+// absent, or its kind is gone. An object whose version is no longer served is
+// read where [Client.Locate] finds it. Many objects of one kind and namespace
 // cost one list, where listing is allowed.
 func (c *Client) Read(ctx context.Context, objects []*unstructured.Unstructured, opts ReadOptions) ([]*unstructured.Unstructured, error) {
 	if err := c.ready(); err != nil {
@@ -164,7 +112,7 @@ func (c *Client) Read(ctx context.Context, objects []*unstructured.Unstructured,
 		return nil, nil
 	}
 	// Asked here, an unreachable cluster is reported once and not for each kind.
-	if _, err := c.catalogSince(ctx, time.Now().Add(-resolveFor)); err != nil {
+	if err := c.api.LoadDiscovery(ctx); err != nil {
 		return nil, err
 	}
 	live := make([]*unstructured.Unstructured, len(objects))
@@ -202,15 +150,15 @@ func (c *Client) readKind(ctx context.Context, resource Resource, namespace stri
 			open = append(open, i)
 		}
 	}
-	// settle lists one page, and leaves open what it does not decide. A list
+	// tryList lists one page, and leaves open what it does not decide. A list
 	// that fails decides nothing: the GETs give the answer, or the error.
 	listable := true
-	settle := func(q pageQuery) {
+	tryList := func(q kubeapi.Query) {
 		if len(open) < listFrom || !listable {
 			return
 		}
-		q.namespace, q.limit = namespace, listRatio*len(open)
-		items, next, err := c.listPage(ctx, resource, q)
+		q.Namespace = namespace
+		items, all, err := c.api.FirstObjects(ctx, kubeapi.Resource(resource), q, listRatio*len(open))
 		if listable = err == nil; !listable {
 			return
 		}
@@ -220,18 +168,18 @@ func (c *Client) readKind(ctx context.Context, resource Resource, namespace stri
 		}
 		open = slices.DeleteFunc(open, func(i int) bool {
 			item := byName[names[i]]
-			if item != nil && q.accept != acceptNames {
+			if item != nil && !q.MetadataOnly {
 				live[i] = item
 				return true
 			}
-			return item == nil && next == "" && q.selector == ""
+			return item == nil && all && q.Selector == ""
 		})
 	}
 	// Without a selector, a list of Secrets would bring every release record.
 	if selector != "" || resource.Kind != "Secret" {
-		settle(pageQuery{selector: selector})
+		tryList(kubeapi.Query{Selector: selector})
 	}
-	settle(pageQuery{accept: acceptNames})
+	tryList(kubeapi.Query{MetadataOnly: true})
 
 	failures := make([]error, len(open))
 	err := parallel.Each(ctx, len(open), workers, func(i int) error {

@@ -158,3 +158,30 @@ func TestBadArgumentsAndUnreachableCluster(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestListMetadataAndNamespaceContents(t *testing.T) {
+	// Other tests add and remove kinds, and break their webhooks.
+	t.Parallel()
+	cluster := testcluster.Start(t, testcluster.Options{NoControllers: true})
+	s := &story{T: t, cluster: cluster, namespace: "kube-public"}
+	s.client = s.clientFor(cluster.Config(), "")
+	s.setUp(`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: b}}`)
+	secrets, err := s.client.ListMetadata(t.Context(), schema.GroupVersionKind{Kind: "Secret"}, "")
+	if s.must(err); len(secrets) != 1 || secrets[0].GetAPIVersion() != "v1" || secrets[0].Object["data"] != nil {
+		t.Errorf("got %v", secrets)
+	}
+	contents, err := s.client.NamespaceContents(t.Context(), s.namespace)
+	s.must(err)
+	var names []string
+	for _, object := range contents {
+		names = append(names, apply.RefOf(object).String())
+	}
+	if !slices.Contains(names, "Secret kube-public/s") || strings.Count(fmt.Sprint(names), "kube-public/") != len(names) {
+		t.Errorf("got %v", names)
+	}
+	var broken faults.Injector
+	broken.Add(faults.Path("", "/secrets"), faults.Status(http.StatusForbidden))
+	if _, err := s.clientFor(broken.Config(cluster.Config()), "").NamespaceContents(t.Context(), s.namespace); err == nil {
+		t.Error("a list that failed went unreported")
+	}
+}

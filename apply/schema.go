@@ -75,18 +75,18 @@ func (c *Client) fetchSchema(ctx context.Context, resource Resource) (*merge.Sch
 		read func(map[string]any) (*merge.Schema, error)
 	}{
 		{
-			kubeapi.Path("apiextensions.k8s.io", "v1", "customresourcedefinitions", "", resource.Name+"."+resource.Group),
+			kubeapi.CRDs.Path("", resource.Name+"."+resource.Group),
 			func(crd map[string]any) (*merge.Schema, error) { return merge.SchemaFromCRD(crd, resource.Version) },
 		},
 		{
-			"/openapi/v3" + versionPath(gv),
+			"/openapi/v3" + kubeapi.VersionPath(gv),
 			func(document map[string]any) (*merge.Schema, error) {
 				return merge.SchemaFromOpenAPI(document, gv.String(), resource.Kind)
 			},
 		},
 	}
 	for _, source := range sources {
-		document, err := c.getTree(ctx, kubeapi.Request{Path: source.path})
+		document, err := c.api.GetTree(ctx, kubeapi.Request{Path: source.path})
 		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
 			continue
 		}

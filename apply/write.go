@@ -94,6 +94,7 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 		Method: http.MethodPatch, Path: t.kind.path(t.ref.Namespace, t.ref.Name), Body: body, ContentType: w.content,
 		Query: url.Values{"fieldManager": {c.manager}, "fieldValidation": {metav1.FieldValidationStrict}},
 	}
+	request.Redact = func(text string) string { return secretsOf(t.sources...).scrub(text) }
 	if w.content == contentJSON {
 		request.Method, request.Path = http.MethodPost, t.kind.path(t.ref.Namespace, "")
 	}
@@ -118,7 +119,7 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 		answer.warnings = secretsOf(t.sources...).scrubAll(response.Warnings)
 	}
 	if t.ref.isCRD() && !dryRun {
-		c.discovery.expect(answer.object)
+		c.api.ExpectCRD(answer.object)
 		c.schemas.Clear()
 	}
 	return answer, nil

@@ -1,6 +1,10 @@
 package merge
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
+)
 
 // ChangeKind says what happened to a field.
 type ChangeKind string
@@ -32,7 +36,7 @@ type Change struct {
 // change at the list itself, with the keys ("name=web") in each order.
 func Diff(before, after map[string]any, opts Options) []Change {
 	var d differ
-	d.object(opts.schemaFor(after, before).root, withoutMetadata(before, bookkeeping), withoutMetadata(after, bookkeeping))
+	d.object(opts.schemaFor(after, before).root, withoutMetadata(before, kinds.ServerMetadata), withoutMetadata(after, kinds.ServerMetadata))
 	return d.changes
 }
 

@@ -3,10 +3,11 @@ package merge
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/fairlead-sdk/fairlead/internal/pathtext"
 )
 
 // String gives the form that [ParsePath] reads.
@@ -99,112 +100,37 @@ func (p *Path) UnmarshalText(text []byte) error {
 // .spec.containers[name="web"].image; see [Path.Resolve]. Errors are of type
 // [*InvalidError].
 func ParsePath(text string) (Path, error) {
-	p := Path{ambiguous: strings.HasPrefix(text, ".")}
-	r := pathReader{rest: text}
-	for r.rest != "" && r.problem == "" {
-		switch {
-		case r.take("["):
-			p.steps = append(p.steps, r.selector())
-			r.expect("]")
-		case r.take(".") || len(p.steps) == 0:
-			name := r.until(".[]")
-			if name == "" && !p.ambiguous {
-				r.fail("a field name")
-			}
-			p.steps = append(p.steps, step{name: name})
-		default:
-			r.fail(`"." or "["`)
-		}
+	steps, err := pathtext.Parse(text)
+	if err != nil {
+		return Path{}, &InvalidError{Input: "path", Reason: err.Error()}
 	}
-	if r.problem != "" {
-		reason := fmt.Sprintf("%q: expected %s at character %d", text, r.problem, len(text)-r.unread+1)
-		return Path{}, &InvalidError{Input: "path", Reason: reason}
+	p := Path{ambiguous: strings.HasPrefix(text, ".")}
+	for _, s := range steps {
+		p.steps = append(p.steps, stepOf(s))
 	}
 	return p, nil
 }
 
-type pathReader struct {
-	rest    string
-	problem string // what was expected at the first error
-	unread  int    // the length of rest at that point
-}
-
-func (r *pathReader) fail(expected string) {
-	if r.problem == "" {
-		r.problem, r.unread = expected, len(r.rest)
-	}
-}
-
-func (r *pathReader) take(prefix string) (ok bool) {
-	r.rest, ok = strings.CutPrefix(r.rest, prefix)
-	return ok
-}
-
-func (r *pathReader) expect(prefix string) {
-	if !r.take(prefix) {
-		r.fail(strconv.Quote(prefix))
-	}
-}
-
-func (r *pathReader) until(stops string) string {
-	end := strings.IndexAny(r.rest, stops)
-	if end < 0 {
-		end = len(r.rest)
-	}
-	text := r.rest[:end]
-	r.rest = r.rest[end:]
-	return text
-}
-
-// token reads a quoted string, or bare text up to one of the stops.
-func (r *pathReader) token(stops string) (text string, quoted bool) {
-	if !strings.HasPrefix(r.rest, `"`) {
-		if text = r.until(stops); text == "" {
-			r.fail("a name or value")
+func stepOf(parsed pathtext.Step) step {
+	valueOf := func(term pathtext.Term) any {
+		if term.Quoted {
+			return term.Value
 		}
-		return text, false
+		return literal(term.Value)
 	}
-	prefix, err := strconv.QuotedPrefix(r.rest)
-	if err != nil {
-		r.fail("a complete quoted string")
-	}
-	r.rest = r.rest[len(prefix):]
-	text, _ = strconv.Unquote(prefix)
-	return text, true
-}
-
-func (r *pathReader) value(stops string) any {
-	text, quoted := r.token(stops)
-	if quoted {
-		return text
-	}
-	return literal(text)
-}
-
-func (r *pathReader) selector() step {
-	if r.take("=") {
-		return step{kind: valueStep, value: r.value("]")}
-	}
-	name, quoted := r.token("=]")
-	if !strings.HasPrefix(r.rest, "=") {
-		index, err := strconv.Atoi(name)
-		if quoted || err != nil {
-			return step{name: name}
+	switch parsed.Kind {
+	case pathtext.Index:
+		return step{kind: indexStep, index: parsed.Index}
+	case pathtext.Member:
+		return step{kind: valueStep, value: valueOf(parsed.Terms[0])}
+	case pathtext.Keys:
+		s := step{kind: keyStep}
+		for _, term := range parsed.Terms {
+			s.keys = append(s.keys, listKey{term.Name, valueOf(term)})
 		}
-		if index < 0 {
-			r.fail("a position that is not negative")
-		}
-		return step{kind: indexStep, index: index}
+		slices.SortStableFunc(s.keys, func(a, b listKey) int { return cmp.Compare(a.name, b.name) })
+		return s
+	default:
+		return step{name: parsed.Name}
 	}
-	s := step{kind: keyStep}
-	for r.problem == "" {
-		r.expect("=")
-		s.keys = append(s.keys, listKey{name, r.value(",]")})
-		if !r.take(",") {
-			break
-		}
-		name, _ = r.token("=]")
-	}
-	slices.SortStableFunc(s.keys, func(a, b listKey) int { return cmp.Compare(a.name, b.name) })
-	return s
 }

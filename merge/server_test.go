@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
 )
@@ -345,7 +346,7 @@ func testClientSideUpgrades(t *testing.T, s server) {
 		live, err = s.update(merged, us)
 		check(t, err)
 		for word := range strings.FieldsSeq(c.gone) {
-			if text := show(withoutMetadata(live, bookkeeping)); strings.Contains(text, word) {
+			if text := show(withoutMetadata(live, kinds.ServerMetadata)); strings.Contains(text, word) {
 				t.Errorf("%s is still in %s", word, text)
 			}
 		}

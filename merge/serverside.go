@@ -11,6 +11,8 @@ import (
 	smdmerge "sigs.k8s.io/structured-merge-diff/v4/merge"
 	"sigs.k8s.io/structured-merge-diff/v4/typed"
 	"sigs.k8s.io/structured-merge-diff/v4/value"
+
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 )
 
 // Conflict is a field that a server-side apply would change and that someone
@@ -105,7 +107,7 @@ func ServerSide(live, desired map[string]any, manager string, opts Options) (map
 	identity := desired
 	if live != nil {
 		identity = live
-		copyKeys(metadata, asMap(live["metadata"]), bookkeeping...)
+		copyKeys(metadata, asMap(live["metadata"]), kinds.ServerMetadata...)
 	}
 	copyKeys(metadata, asMap(identity["metadata"]), "name", "namespace")
 	copyKeys(out, desired, "apiVersion", "kind")

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 )
 
 func asMap(v any) map[string]any {
@@ -118,12 +120,6 @@ func appendJSON(out []byte, v any) []byte {
 	return append(out, text...)
 }
 
-// bookkeeping lists the metadata that the server maintains.
-var bookkeeping = []string{
-	"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp", "selfLink",
-	"deletionTimestamp", "deletionGracePeriodSeconds",
-}
-
 // withoutMetadata copies the top of an object, less some of its metadata.
 func withoutMetadata(object map[string]any, keys []string) map[string]any {
 	out := shallowCopy(object)
@@ -141,7 +137,7 @@ func managedFields(object map[string]any) any { return asMap(object["metadata"])
 
 // writable gives the part of an object that a write to it can set.
 func (s *Schema) writable(object, live map[string]any) map[string]any {
-	out := withoutMetadata(object, bookkeeping)
+	out := withoutMetadata(object, kinds.ServerMetadata)
 	if _, ok := out["status"]; ok && s.ignoresStatus(live) {
 		delete(out, "status")
 	}

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 )
 
 // ObjectOptions configure [Objects].
@@ -94,14 +96,14 @@ func treeOf(object runtime.Object, scheme runtime.ObjectTyper) (map[string]any, 
 		if scheme == nil {
 			return nil, fmt.Errorf("the %T has no apiVersion or kind: set them, or pass a Scheme", object)
 		}
-		kinds, _, err := scheme.ObjectKinds(object)
+		known, _, err := scheme.ObjectKinds(object)
 		if err != nil {
 			return nil, err
 		}
-		u.SetGroupVersionKind(kinds[0])
+		u.SetGroupVersionKind(known[0])
 	}
 	delete(u.Object, "status")
-	for _, field := range []string{"creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"} {
+	for _, field := range kinds.ServerMetadata {
 		unstructured.RemoveNestedField(u.Object, "metadata", field)
 	}
 	return u.Object, nil

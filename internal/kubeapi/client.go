@@ -1,6 +1,6 @@
 // Package kubeapi is the one HTTP layer between the SDK and an API server. It
-// adds retries and a bound on requests in flight to client-go's transport, and
-// knows nothing of kinds or schemes.
+// adds retries, a bound on requests in flight, discovery and paging to
+// client-go's transport, and links none of its schemes.
 package kubeapi
 
 import (
@@ -15,8 +15,8 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"time"
 
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	clienttransport "k8s.io/client-go/transport"
 	"k8s.io/client-go/util/flowcontrol"
@@ -42,7 +42,11 @@ type Client struct {
 	slots   chan struct{}
 	limiter flowcontrol.RateLimiter // nil unless the config asks for one
 	log     *slog.Logger
-	reached atomic.Bool // the server has answered at least once
+	warn    func(ctx context.Context, code int, agent, text string) // nil unless the config has a handler
+
+	reached   atomic.Bool  // the server has answered at least once
+	skew      atomic.Int64 // how far the server's clock is ahead of ours
+	discovery discoveryCache
 }
 
 // New returns a client for cfg without contacting the server.
@@ -72,6 +76,7 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 		http:    opts.HTTPClient,
 		slots:   make(chan struct{}, cmp.Or(opts.MaxInFlight, DefaultMaxInFlight)),
 		limiter: own.RateLimiter,
+		warn:    warningHandler(cfg),
 		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 	}
 	if c.limiter == nil && own.QPS > 0 {
@@ -105,6 +110,9 @@ func (c *Client) HTTPClient() *http.Client { return &http.Client{Transport: shar
 // MaxInFlight returns the bound on concurrent requests.
 func (c *Client) MaxInFlight() int { return cap(c.slots) }
 
+// ServerTime returns the time by the server's clock, to about a second.
+func (c *Client) ServerTime() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
+
 // Request is one call to the API server.
 type Request struct {
 	Method      string // GET when empty
@@ -116,6 +124,8 @@ type Request struct {
 	Urgent      bool   // skips the bound and the rate limit, as a heartbeat must
 	Once        bool   // is not retried
 	Packed      bool   // the reply is mostly compressed data, which the server need not gzip again
+	// Redact hides secrets in the warnings that go to the config's handler.
+	Redact func(string) string
 }
 
 // Response is the server's answer.
@@ -151,8 +161,7 @@ func (c *Client) Do(ctx context.Context, r Request) (Response, error) {
 			return err
 		}
 		out = Response{Body: body.Bytes(), Header: reply.Header}
-		warnings, _ := utilnet.ParseWarningHeaders(reply.Header["Warning"]) // a malformed warning is no failure
-		for _, w := range warnings {
+		for _, w := range warningsOf(reply.Header) {
 			out.Warnings = append(out.Warnings, w.Text)
 		}
 		return nil
@@ -207,6 +216,10 @@ func (c *Client) send(ctx context.Context, client *http.Client, r Request) (*htt
 		return nil, err
 	}
 	c.reached.Store(true)
+	if date, err := http.ParseTime(reply.Header.Get("Date")); err == nil {
+		c.skew.Store(int64(time.Until(date)))
+	}
+	c.passWarnings(ctx, r, reply.Header)
 	if reply.StatusCode/100 == 2 {
 		return reply, nil
 	}

@@ -2,9 +2,11 @@ package kubeapi
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -145,5 +147,84 @@ func TestGivenHTTPClientImpersonates(t *testing.T) {
 	}
 	if _, ok := given.Transport.(transport); !ok {
 		t.Error("the caller's HTTP client was modified")
+	}
+}
+
+func TestConflictsAndConversionFailures(t *testing.T) {
+	const quota = `{"kind":"Status","reason":"Conflict","message":"Operation cannot be fulfilled on resourcequotas \"all\": the object has been modified"}`
+	for name, c := range map[string]struct {
+		path, body  string
+		code, tries int
+		once        bool
+	}{
+		"a quota's":            {"/api/v1/namespaces/a/secrets", quota, 409, 10, false},
+		"a quota's, once only": {"/api/v1/namespaces/a/secrets", quota, 409, 10, true},
+		"the quota's own":      {"/api/v1/namespaces/a/resourcequotas/all", quota, 409, 1, false},
+		"the object's own":     {"/api/v1/namespaces/a/secrets/s", strings.Replace(quota, "resourcequotas", "secrets", 1), 409, 1, false},
+		"conversion":           {"/x", `{"kind":"Status","message":"conversion webhook for a/v1, Kind=B failed"}`, 500, 4, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tries := 0
+			got, err := client(t, Options{}, func(*http.Request) (*http.Response, error) {
+				tries++
+				return reply(c.code, c.body), nil
+			}).Do(t.Context(), Request{Method: "PUT", Path: c.path, Once: c.once})
+			if tries != c.tries || err == nil || got.Retried != (c.code == 500) {
+				t.Errorf("%s: %d tries, retried %v, error %v", name, tries, got.Retried, err)
+			}
+		})
+	}
+}
+
+func TestListStartsAgainAfterA410(t *testing.T) {
+	for _, expiries := range []int{0, 1, 99} {
+		c := client(t, Options{}, func(r *http.Request) (*http.Response, error) {
+			switch query := r.URL.Query(); {
+			case !query.Has("limit"):
+				return reply(200, `{"items": [1, 2]}`), nil
+			case !query.Has("continue"):
+				return reply(200, `{"metadata": {"continue": "x"}, "items": [1]}`), nil
+			case expiries > 0:
+				expiries--
+				return reply(410, `{"kind": "Status", "reason": "Expired"}`), nil
+			}
+			return reply(200, `{"items": [2]}`), nil
+		})
+		if got, err := List[int](t.Context(), c, Request{}, json.Unmarshal); err != nil || !slices.Equal(got.Items, []int{1, 2}) {
+			t.Errorf("got %v, %v", got.Items, err)
+		}
+	}
+}
+
+type heardWarnings []string
+
+func (h *heardWarnings) HandleWarningHeader(_ int, _, text string) { *h = append(*h, text) }
+
+func (h *heardWarnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+	*h = append(*h, text)
+}
+
+func TestWarningsReachTheConfigsHandler(t *testing.T) {
+	var plain, withContext heardWarnings
+	for _, cfg := range []*rest.Config{{}, {WarningHandler: &plain}, {WarningHandler: &plain, WarningHandlerWithContext: &withContext}} {
+		cfg.Host, cfg.Transport = "http://127.0.0.1:1", transport(func(*http.Request) (*http.Response, error) {
+			r := reply(422, "")
+			r.Header.Set("Warning", `299 - "weak value"`)
+			return r, nil
+		})
+		c, err := New(cfg, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, r := range []Request{
+			{Path: "/api/v1/namespaces/secrets/pods/secrets"},
+			{Path: "/api/v1/namespaces/a/secrets"},
+			{Path: "/api/v1/namespaces/a/secrets/s", Redact: strings.NewReplacer("value", "(hidden)").Replace},
+		} {
+			_, _ = c.Do(t.Context(), r)
+		}
+	}
+	if want := (heardWarnings{"weak value", "weak (hidden)"}); !slices.Equal(plain, want) || !slices.Equal(withContext, want) {
+		t.Errorf("got %q and %q", plain, withContext)
 	}
 }

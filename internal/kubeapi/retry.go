@@ -4,67 +4,86 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
 const (
 	firstPause   = 25 * time.Millisecond
 	longestPause = 3 * time.Second
-	// patience bounds one request's retries, however slowly each try fails.
-	patience = 2 * time.Minute
+	// retryFor bounds one request's retries, however slowly each try fails.
+	retryFor = 2 * time.Minute
 )
 
 // retry calls try until it succeeds or is not worth repeating, and reports
 // whether a try before the last may have taken effect.
 func (c *Client) retry(ctx context.Context, r Request, try func() error) (retried bool, err error) {
-	start, pause := time.Now(), firstPause
-	for tries := 1; ; tries++ {
-		if err = try(); err == nil {
-			return retried, nil
+	tries := 0
+	_, _ = backoff.Retry(ctx, func() (none struct{}, again error) {
+		tries++
+		if err = try(); err == nil || ctx.Err() != nil {
+			return none, nil
 		}
-		if ctx.Err() != nil {
-			return retried, context.Cause(ctx)
-		}
-		wait := pause + rand.N(pause/2)
 		var status *apierrors.StatusError
 		if !errors.As(err, &status) {
 			if inner := new(*url.Error); errors.As(err, inner) {
 				err = (*inner).Err
 			}
 			err = &UnreachableError{Host: c.base.Host, Err: err}
-		} else if details := status.ErrStatus.Details; details != nil && !IsConversionFailure(err) {
-			wait = max(wait, time.Duration(details.RetryAfterSeconds)*time.Second)
 		}
-		if r.Once || tries >= c.triesFor(err, status) || time.Since(start)+wait > patience {
-			return retried, err
+		if tries >= c.triesFor(r, err, status) {
+			return none, nil
 		}
-		retried = retried || !apierrors.IsTooManyRequests(err)
-		// The server's message may echo a Secret, so only its reason is logged.
-		c.log.DebugContext(ctx, "retrying request", "method", r.Method, "path", r.Path, "reason", apierrors.ReasonForError(err), "wait", wait)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return retried, context.Cause(ctx)
+		retried = retried || !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err)
+		if seconds, _ := apierrors.SuggestsClientDelay(err); seconds > 0 && !IsConversionFailure(err) {
+			return none, backoff.RetryAfter(seconds)
 		}
-		pause = min(2*pause, longestPause)
+		return none, err
+	}, backoff.WithBackOff(retry.Exponential(firstPause, longestPause)), backoff.WithMaxElapsedTime(retryFor),
+		backoff.WithNotify(func(_ error, wait time.Duration) {
+			// The server's message may echo a Secret, so only its reason is logged.
+			c.log.DebugContext(ctx, "retrying request", "method", r.Method, "path", r.Path, "reason", apierrors.ReasonForError(err), "wait", wait)
+		}))
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
 	}
+	return retried, err
+}
+
+// lostQuotaRace reports whether admission failed to update a quota that another
+// write had just updated. The request itself had no effect.
+func lostQuotaRace(r Request, err error) bool {
+	if !apierrors.IsConflict(err) {
+		return false
+	}
+	return slices.ContainsFunc([]string{"resourcequotas", "clusterresourcequotas"}, func(quotas string) bool {
+		return strings.Contains(err.Error(), "cannot be fulfilled on "+quotas) && !strings.Contains(r.Path, "/"+quotas+"/")
+	})
 }
 
 // triesFor says how often a request that fails with err is sent in all.
-func (c *Client) triesFor(err error, status *apierrors.StatusError) int {
+func (c *Client) triesFor(r Request, err error, status *apierrors.StatusError) int {
+	if lostQuotaRace(r, err) {
+		return 10
+	}
+	if r.Once {
+		return 1
+	}
 	if status == nil {
 		var untrusted *tls.CertificateVerificationError
 		switch {
 		case errors.As(err, &untrusted), errors.Is(err, context.Canceled), strings.Contains(err.Error(), "getting credentials"):
 			return 1
 		case c.reached.Load():
-			return 13 // about 20 s: long enough for a restart
+			return 14 // about 20 s: long enough for a restart
 		case errors.Is(err, context.DeadlineExceeded):
 			return 2
 		}

@@ -6,6 +6,8 @@ import (
 
 	yamlv2 "go.yaml.in/yaml/v2"
 	yamlv3 "go.yaml.in/yaml/v3"
+
+	"github.com/fairlead-sdk/fairlead/internal/pathtext"
 )
 
 // Span is the place of a field in a document.
@@ -53,8 +55,16 @@ type field struct {
 
 // Locate is the package's Locate on the indexed document.
 func (x *Index) Locate(path string) Span {
-	found, rest := descend(field{value: x.root}, path)
-	return x.span(found, rest == "")
+	steps, err := pathtext.Parse("." + strings.TrimPrefix(path, "."))
+	at := field{value: x.root}
+	for len(steps) > 0 {
+		next, taken := step(at, steps)
+		if taken == 0 {
+			return x.span(at, false)
+		}
+		at, steps = next, steps[taken:]
+	}
+	return x.span(at, err == nil)
 }
 
 // LocateKeys finds a field by its keys, in which a list index is "0" or "[0]".
@@ -70,37 +80,39 @@ func (x *Index) LocateKeys(keys []string) Span {
 	return x.span(at, true)
 }
 
-// descend follows path as far as it leads, and returns what is left of it.
-func descend(at field, path string) (field, string) {
-	for path != "" && path != "." {
-		next, rest, ok := step(at.value, path)
-		if !ok {
-			return at, path
-		}
-		at, path = next, rest
+// step finds the field that the first steps name, and says how many those are:
+// none if there is no such field.
+func step(at field, steps []pathtext.Step) (next field, taken int) {
+	var ok bool
+	switch first := steps[0]; first.Kind {
+	case pathtext.Field:
+		return dottedChild(at, steps)
+	case pathtext.Keys, pathtext.Member:
+		next, ok = selectItem(target(at.value), first.Terms)
+	default:
+		next, ok = child(at.value, first.Name)
 	}
-	return at, ""
+	if !ok {
+		return field{}, 0
+	}
+	return next, 1
 }
 
-func step(n *yamlv3.Node, path string) (next field, rest string, ok bool) {
-	if dotted := strings.TrimPrefix(path, "."); strings.HasPrefix(dotted, "[") {
-		inner, rest := cutOutsideQuotes(dotted[1:], ']')
-		if next, ok = child(n, unquote(inner)); !ok {
-			next, ok = selectItem(target(n), inner)
-		}
-		return next, rest, ok
+// dottedChild takes the longest key that fits, as a key may itself hold dots.
+func dottedChild(at field, steps []pathtext.Step) (next field, taken int) {
+	if steps[0].Name == "" {
+		next, taken = at, 1
 	}
-	// A key may itself hold dots, so the longest one that fits is taken.
-	longest := -1
-	for _, f := range entries(n) {
-		for _, text := range []string{path, strings.TrimPrefix(path, ".")} {
-			after, fits := strings.CutPrefix(text, f.key.Value)
-			if fits && f.key.Value != "" && len(f.key.Value) >= longest && (after == "" || after[0] == '.' || after[0] == '[') {
-				next, rest, longest = f, after, len(f.key.Value)
+	all, key := entries(at.value), ""
+	for i := 0; i < len(steps) && steps[i].Kind == pathtext.Field; i++ {
+		key += "." + steps[i].Name
+		for _, f := range all {
+			if f.key.Value == key || f.key.Value == key[1:] && key != "." {
+				next, taken = f, i+1
 			}
 		}
 	}
-	return next, rest, longest >= 0
+	return next, taken
 }
 
 func target(n *yamlv3.Node) *yamlv3.Node {
@@ -169,13 +181,13 @@ func child(n *yamlv3.Node, key string) (found field, ok bool) {
 
 // selectItem finds the list item that a selector such as port=53,protocol=TCP
 // or ="value" names. An item may omit a key, which the server then defaults.
-func selectItem(list *yamlv3.Node, selector string) (found field, ok bool) {
+func selectItem(list *yamlv3.Node, terms []pathtext.Term) (found field, ok bool) {
 	if list.Kind != yamlv3.SequenceNode {
 		return field{}, false
 	}
 	best := 0
 	for _, item := range list.Content {
-		if score := matchItem(item, selector); score > best {
+		if score := matchItem(item, terms); score > best {
 			found, best = field{value: item}, score
 		}
 	}
@@ -184,45 +196,21 @@ func selectItem(list *yamlv3.Node, selector string) (found field, ok bool) {
 
 // matchItem counts the selector's terms that an item meets, or returns 0 if it
 // contradicts one.
-func matchItem(item *yamlv3.Node, selector string) int {
+func matchItem(item *yamlv3.Node, terms []pathtext.Term) int {
 	score := 0
-	for selector != "" {
-		var term string
-		term, selector = cutOutsideQuotes(selector, ',')
-		name, want := cutOutsideQuotes(term, '=')
+	for _, term := range terms {
 		have := item
-		if name != "" {
-			f, ok := child(item, unquote(name))
+		if term.Name != "" {
+			f, ok := child(item, term.Name)
 			if !ok {
 				continue
 			}
 			have = f.value
 		}
-		if target(have).Value != unquote(want) {
+		if target(have).Value != term.Value {
 			return 0
 		}
 		score++
 	}
 	return score
-}
-
-func cutOutsideQuotes(s string, sep byte) (before, after string) {
-	for i := 0; i < len(s); i++ {
-		switch s[i] {
-		case sep:
-			return s[:i], s[i+1:]
-		case '"':
-			if quoted, err := strconv.QuotedPrefix(s[i:]); err == nil {
-				i += len(quoted) - 1
-			}
-		}
-	}
-	return s, ""
-}
-
-func unquote(s string) string {
-	if text, err := strconv.Unquote(s); err == nil && s[0] == '"' {
-		return text
-	}
-	return s
 }

@@ -1,7 +1,9 @@
-package apply
+package kubeapi
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
-	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
@@ -22,22 +24,16 @@ import (
 // user who may not read CRDs believes that it is gone.
 const missingFor = 1500 * time.Millisecond
 
-var crdResource = Resource{Group: kinds.CRD.Group, Version: "v1", Kind: kinds.CRD.Kind, Name: "customresourcedefinitions"}
-
-// Locate finds where the existing objects of a kind can be reached: at the
-// version given, at another that is served, or in the group that the kind has
-// moved to.
-//
-// An *UnknownKindError means that the kind is gone, and its objects with it.
-// Discovery can briefly lack a custom kind, so its CRD is looked for too. If
-// Locate cannot tell, or the API is down, it gives a *DiscoveryError.
+// Locate is the one fallback from a version that is not served to another, or to
+// the group that the kind has moved to. It gives an *UnknownKindError only on
+// evidence that the kind is gone, and a *DiscoveryError if it cannot tell.
 func (c *Client) Locate(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error) {
-	resource, err := c.Resolve(ctx, gvk)
+	served, err := c.Resolve(ctx, gvk, ResolveFor)
 	var unknown *UnknownKindError
 	if !errors.As(err, &unknown) && !errors.As(err, new(*DiscoveryError)) {
-		return resource, err
+		return served.Resource, err
 	}
-	known, err := c.catalogSince(ctx, time.Now().Add(-resolveFor))
+	known, err := c.catalogSince(ctx, time.Now().Add(-ResolveFor))
 	if err != nil {
 		return Resource{}, err
 	}
@@ -70,25 +66,20 @@ func (c *Client) Locate(ctx context.Context, gvk schema.GroupVersionKind) (Resou
 // locateUnlisted looks for a custom kind that discovery lacks. The zero Resource
 // means that it is gone.
 func (c *Client) locateUnlisted(ctx context.Context, known *catalog, gvk schema.GroupVersionKind) (Resource, error) {
-	resource, err := c.locateByCRD(ctx, known, gvk)
-	if resource.Name != "" || err != nil && !apierrors.IsForbidden(err) {
-		return resource, err
+	var defined, listed Resource
+	var crdErr error
+	err := parallel.All(ctx,
+		func() error { defined, crdErr = c.locateByCRD(ctx, known, gvk); return nil },
+		func() (err error) { listed, err = c.locateInVersion(ctx, gvk); return err })
+	if found := cmp.Or(listed, defined); found.Name != "" {
+		return found, nil
 	}
-	mayReadCRDs, start := err == nil, time.Now()
+	if err != nil || !apierrors.IsForbidden(crdErr) {
+		return Resource{}, cmp.Or(err, crdErr)
+	}
+	start := time.Now()
 	for range retry.Attempts(ctx, missingFor/6, missingFor/3) {
-		if gvk.Version != "" {
-			version, err := c.fetchVersion(ctx, gvk.GroupVersion())
-			if err != nil && !apierrors.IsNotFound(err) {
-				return Resource{}, err
-			}
-			if i := slices.IndexFunc(version.kinds, func(k servedKind) bool { return k.Kind == gvk.Kind }); i >= 0 {
-				return version.kinds[i].Resource, nil
-			}
-		}
-		if mayReadCRDs {
-			break
-		}
-		found, err := c.resolve(ctx, gvk.GroupKind().WithVersion(""), 0)
+		found, err := c.Resolve(ctx, gvk.GroupKind().WithVersion(""), 0)
 		if !errors.As(err, new(*UnknownKindError)) {
 			return found.Resource, err
 		}
@@ -96,31 +87,76 @@ func (c *Client) locateUnlisted(ctx context.Context, known *catalog, gvk schema.
 			break
 		}
 	}
-	return Resource{}, nil
+	return c.locateInVersion(ctx, gvk)
+}
+
+// locateInVersion asks the version's own document, which the server keeps apart
+// from the aggregated one.
+func (c *Client) locateInVersion(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error) {
+	if gvk.Version == "" {
+		return Resource{}, nil
+	}
+	version, err := c.fetchVersion(ctx, gvk.GroupVersion())
+	if apierrors.IsNotFound(err) {
+		return Resource{}, nil
+	}
+	for _, kind := range version.kinds {
+		if kind.Kind == gvk.Kind {
+			return kind.Resource, nil
+		}
+	}
+	return Resource{}, err
+}
+
+// crdNames lists the CRDs once for each answer of discovery, since the kinds of
+// one chart tend to be missing together.
+func (c *Client) crdNames(ctx context.Context, known *catalog) ([]string, error) {
+	select {
+	case known.crdNamesLock <- struct{}{}:
+		defer func() { <-known.crdNamesLock }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if known.crdNames == nil {
+		list, err := List[struct{ Metadata struct{ Name string } }](ctx, c, Query{MetadataOnly: true}.request(CRDs), json.Unmarshal)
+		if err != nil {
+			return nil, err
+		}
+		known.crdNames = make([]string, len(list.Items))
+		for i, crd := range list.Items {
+			known.crdNames[i] = crd.Metadata.Name
+		}
+	}
+	return known.crdNames, nil
 }
 
 // locateByCRD returns the resource that a kind's CRD defines, or the zero
 // Resource if there is no such CRD.
 func (c *Client) locateByCRD(ctx context.Context, known *catalog, gvk schema.GroupVersionKind) (Resource, error) {
-	crds, err := c.list(ctx, crdResource, pageQuery{accept: acceptNames})
+	names, err := c.crdNames(ctx, known)
 	if err != nil {
 		return Resource{}, err
 	}
-	for _, head := range crds {
-		plural, group, _ := strings.Cut(head.GetName(), ".")
+	for _, name := range names {
+		plural, group, _ := strings.Cut(name, ".")
 		if group != gvk.Group || known.lists(group, plural) {
 			continue
 		}
-		crd, err := c.fetch(ctx, crdResource, "", head.GetName())
+		crd, err := c.Get(ctx, CRDs, "", name)
 		if err != nil {
 			return Resource{}, err
 		}
 		// A CRD that was never established has no objects.
-		if crd != nil && kinds.DefinedBy(crd.Object) == gvk.GroupKind() && findCondition(crd, "Established").status == "True" {
+		if crd != nil && kinds.DefinedBy(crd.Object) == gvk.GroupKind() && isEstablished(crd) {
 			return resourceOfCRD(crd, gvk)
 		}
 	}
 	return Resource{}, nil
+}
+
+func isEstablished(crd *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(nested.Maps(crd.Object, "status", "conditions"),
+		func(c map[string]any) bool { return c["type"] == "Established" && c["status"] == "True" })
 }
 
 func resourceOfCRD(crd *unstructured.Unstructured, gvk schema.GroupVersionKind) (Resource, error) {
@@ -141,13 +177,13 @@ func resourceOfCRD(crd *unstructured.Unstructured, gvk schema.GroupVersionKind) 
 
 func (k *catalog) lists(group, plural string) bool {
 	return slices.ContainsFunc(k.versions, func(version servedVersion) bool {
-		return version.Group == group && slices.ContainsFunc(version.kinds, func(kind servedKind) bool { return kind.Name == plural })
+		return version.Group == group && slices.ContainsFunc(version.kinds, func(kind Served) bool { return kind.Name == plural })
 	})
 }
 
-// withResource calls use with the located resource, and once more if that has
+// WithResource calls use with the located resource, and once more if that has
 // stopped being served since it was discovered. Only Locate may call a kind gone.
-func (c *Client) withResource(ctx context.Context, gvk schema.GroupVersionKind, use func(Resource) error) error {
+func (c *Client) WithResource(ctx context.Context, gvk schema.GroupVersionKind, use func(Resource) error) error {
 	for range 2 {
 		resource, err := c.Locate(ctx, gvk)
 		if err != nil {
@@ -158,12 +194,4 @@ func (c *Client) withResource(ctx context.Context, gvk schema.GroupVersionKind, 
 		}
 	}
 	return &DiscoveryError{GroupVersion: gvk.GroupVersion(), Err: fmt.Errorf("the kind %s is defined but not served", gvk.Kind)}
-}
-
-// explainReadFailure gives a *RefusedError if a conversion webhook failed a read.
-func explainReadFailure(ref Ref, err error) error {
-	if kubeapi.IsConversionFailure(err) {
-		return explainFailure(ref, err, secretsOf())
-	}
-	return err
 }

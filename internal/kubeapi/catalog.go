@@ -1,4 +1,4 @@
-package apply
+package kubeapi
 
 import (
 	"context"
@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
@@ -29,46 +28,43 @@ type catalog struct {
 	kubeVersion string
 	versionErr  error
 	versions    []servedVersion
-	kinds       map[schema.GroupKind][]servedKind // the preferred version first
+	kinds       map[schema.GroupKind][]Served // the preferred version first
 	broken      []schema.GroupVersion
+
+	crdNames     []string // listed when Locate first needs them
+	crdNamesLock chan struct{}
 }
 
 type servedVersion struct {
 	schema.GroupVersion
-	kinds    []servedKind
+	kinds    []Served
 	subkinds []string // the kinds of subresources, such as Scale
 	broken   bool
 }
 
-type servedKind struct {
-	Resource
-	hasStatus bool // status is a subresource, which a write to the object ignores
-	hasScale  bool
-	verbs     []string
-}
-
-func (k *catalog) find(gvk schema.GroupVersionKind) (servedKind, bool) {
+func (k *catalog) find(gvk schema.GroupVersionKind) (Served, bool) {
 	for _, found := range k.kinds[gvk.GroupKind()] {
 		if gvk.Version == "" || found.Version == gvk.Version {
 			return found, true
 		}
 	}
-	return servedKind{}, false
+	return Served{}, false
 }
 
 func (k *catalog) apis() *APIs {
 	apis := &APIs{KubeVersion: k.kubeVersion}
 	for _, version := range k.versions {
 		name := version.String()
+		if version.broken {
+			apis.Broken = append(apis.Broken, name)
+			continue
+		}
 		apis.Versions = append(apis.Versions, name)
 		for _, kind := range version.kinds {
 			apis.Versions = append(apis.Versions, name+"/"+kind.Kind)
 		}
 		for _, kind := range version.subkinds {
 			apis.Versions = append(apis.Versions, name+"/"+kind)
-		}
-		if version.broken {
-			apis.Broken = append(apis.Broken, name)
 		}
 	}
 	slices.Sort(apis.Versions)
@@ -77,7 +73,7 @@ func (k *catalog) apis() *APIs {
 }
 
 func (c *Client) fetchCatalog(ctx context.Context) (*catalog, error) {
-	known := &catalog{asked: time.Now(), kinds: map[schema.GroupKind][]servedKind{}}
+	known := &catalog{asked: time.Now(), crdNamesLock: make(chan struct{}, 1), kinds: map[schema.GroupKind][]Served{}}
 	roots := []string{"/api", "/apis"}
 	found := make([][]servedVersion, len(roots))
 	failures := make([]error, len(roots))
@@ -87,7 +83,7 @@ func (c *Client) fetchCatalog(ctx context.Context) (*catalog, error) {
 			return nil
 		}
 		var version map[string]any
-		version, known.versionErr = c.getTree(ctx, kubeapi.Request{Path: "/version"})
+		version, known.versionErr = c.GetTree(ctx, Request{Path: "/version"})
 		known.kubeVersion, _ = version["gitVersion"].(string)
 		return nil
 	})
@@ -100,6 +96,7 @@ func (c *Client) fetchCatalog(ctx context.Context) (*catalog, error) {
 	for _, version := range known.versions {
 		if version.broken {
 			known.broken = append(known.broken, version.GroupVersion)
+			continue
 		}
 		for _, kind := range version.kinds {
 			key := schema.GroupKind{Group: kind.Group, Kind: kind.Kind}
@@ -111,7 +108,7 @@ func (c *Client) fetchCatalog(ctx context.Context) (*catalog, error) {
 
 // fetchRoot returns the versions under /api or /apis, each group's preferred first.
 func (c *Client) fetchRoot(ctx context.Context, root string) ([]servedVersion, error) {
-	document, err := c.getTree(ctx, kubeapi.Request{Path: root, Accept: acceptAggregated})
+	document, err := c.GetTree(ctx, Request{Path: root, Accept: acceptAggregated})
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +120,7 @@ func (c *Client) fetchRoot(ctx context.Context, root string) ([]servedVersion, e
 		return nil, fmt.Errorf("%s lists no version: this is not a Kubernetes API server", root)
 	}
 	versions := make([]servedVersion, len(names))
-	return versions, parallel.Each(ctx, len(names), workers, func(i int) error {
+	return versions, parallel.Each(ctx, len(names), c.MaxInFlight(), func(i int) error {
 		version, err := c.fetchVersion(ctx, names[i])
 		version.broken = err != nil
 		versions[i] = version
@@ -138,7 +135,7 @@ func aggregatedVersions(document map[string]any) []servedVersion {
 			version := servedVersion{broken: entry["freshness"] == "Stale"}
 			version.Group, version.Version = nested.Text(group, "metadata", "name"), nested.Text(entry, "version")
 			for _, resource := range nested.Maps(entry, "resources") {
-				kind := servedKind{Resource: Resource{
+				kind := Served{Resource: Resource{
 					Group: version.Group, Version: version.Version, Kind: nested.Text(resource, "responseKind", "kind"),
 					Name: nested.Text(resource, "resource"), Namespaced: resource["scope"] == "Namespaced",
 				}}
@@ -147,8 +144,8 @@ func aggregatedVersions(document map[string]any) []servedVersion {
 					kind.verbs = append(kind.verbs, fmt.Sprint(verb))
 				}
 				for _, sub := range nested.Maps(resource, "subresources") {
-					kind.hasStatus = kind.hasStatus || sub["subresource"] == "status"
-					kind.hasScale = kind.hasScale || sub["subresource"] == "scale"
+					kind.HasStatus = kind.HasStatus || sub["subresource"] == "status"
+					kind.HasScale = kind.HasScale || sub["subresource"] == "scale"
 					if subkind := nested.Text(sub, "responseKind", "kind"); subkind != "" {
 						version.subkinds = append(version.subkinds, subkind)
 					}
@@ -157,6 +154,7 @@ func aggregatedVersions(document map[string]any) []servedVersion {
 					version.kinds = append(version.kinds, kind)
 				}
 			}
+			version.putStoredFirst()
 			versions = append(versions, version)
 		}
 	}
@@ -186,13 +184,13 @@ func legacyVersions(document map[string]any) []schema.GroupVersion {
 // fetchVersion asks one group and version for its resources.
 func (c *Client) fetchVersion(ctx context.Context, gv schema.GroupVersion) (servedVersion, error) {
 	version := servedVersion{GroupVersion: gv}
-	request := kubeapi.Request{Method: http.MethodGet, Path: versionPath(gv), Once: true}
-	response, err := c.api.Do(ctx, request)
+	request := Request{Method: http.MethodGet, Path: VersionPath(gv), Once: true}
+	response, err := c.Do(ctx, request)
 	// 503 is the lasting answer for an API whose server is down: retrying it
 	// would hold up every other group.
 	if err != nil && !apierrors.IsServiceUnavailable(err) {
 		request.Once = false
-		response, err = c.api.Do(ctx, request)
+		response, err = c.Do(ctx, request)
 	}
 	if err != nil {
 		return version, err
@@ -209,15 +207,32 @@ func (c *Client) fetchVersion(ctx context.Context, gv schema.GroupVersion) (serv
 			version.subkinds = append(version.subkinds, resource.Kind)
 			continue
 		}
-		version.kinds = append(version.kinds, servedKind{
+		version.kinds = append(version.kinds, Served{
 			Resource:  Resource{Group: gv.Group, Version: gv.Version, Kind: resource.Kind, Name: resource.Name, Namespaced: resource.Namespaced},
-			hasStatus: has(resource.Name + "/status"), hasScale: has(resource.Name + "/scale"), verbs: resource.Verbs,
+			HasStatus: has(resource.Name + "/status"), HasScale: has(resource.Name + "/scale"), verbs: resource.Verbs,
 		})
 	}
+	version.putStoredFirst()
 	return version, nil
 }
 
-func versionPath(gv schema.GroupVersion) string {
+// putStoredFirst orders the resources so that, where several share a kind, the
+// one that stores its objects is found. OpenShift's processedtemplates, for
+// example, takes a Template and keeps nothing.
+func (v *servedVersion) putStoredFirst() {
+	rank := func(s Served) (missing int) {
+		for _, verb := range []string{"get", "list", "create", "patch", "delete"} {
+			if !s.supports(verb) {
+				missing++
+			}
+		}
+		return missing
+	}
+	slices.SortStableFunc(v.kinds, func(a, b Served) int { return rank(a) - rank(b) })
+}
+
+// VersionPath returns the URL path of a group's version.
+func VersionPath(gv schema.GroupVersion) string {
 	if gv.Group == "" {
 		return "/api/" + gv.Version
 	}
