@@ -2,6 +2,7 @@ package release
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"io"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/fairlead-sdk/fairlead/internal/jsonscan"
 )
 
 // DefaultMaxBytes is the default limit on a record's JSON, in bytes.
@@ -97,9 +100,9 @@ func (c Codec) Decode(payload []byte) (*Release, error) {
 	return r, nil
 }
 
-// Summarize reads a payload only until it has the status, description, time and
-// chart metadata, which come first; damage further on goes unnoticed. The
-// result's Key, Revision and Labels are left for the store to fill in.
+// Summarize reads a payload only until it has the namespace, status, description,
+// time and chart metadata; damage further on goes unnoticed. The rest of the
+// result's Key, its Revision and its Labels are left for the store to fill in.
 func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 	if payload == nil {
 		return Summary{}, errors.New("the reader of the record is nil")
@@ -114,7 +117,8 @@ func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 		text = unzipped
 	}
 	limited := &io.LimitedReader{R: text, N: int64(c.maxSize())}
-	d := json.NewDecoder(limited)
+	var seen bytes.Buffer
+	d := json.NewDecoder(io.TeeReader(limited, &seen))
 
 	var r Release
 	var info json.RawMessage
@@ -123,6 +127,8 @@ func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 	skip := func() error { return d.Decode(new(json.RawMessage)) }
 	err := eachKey(d, done, func(key json.Token) error {
 		switch key {
+		case "namespace":
+			return d.Decode(&r.Namespace)
 		case "info":
 			return d.Decode(&info)
 		case "chart":
@@ -139,6 +145,9 @@ func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 	if err == nil {
 		_, err = readObject(raw(info).orNull(), r.infoFields())
 	}
+	if err == nil && r.Namespace == "" {
+		r.Namespace, err = findNamespace(&seen, limited)
+	}
 	switch {
 	case err != nil && limited.N == 0:
 		return Summary{}, &TooLargeError{Limit: c.maxSize()}
@@ -148,6 +157,18 @@ func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 		return Summary{}, errNotARecord
 	}
 	return r.Summary(), nil
+}
+
+// findNamespace reads the rest of a record whose beginning is in text.
+func findNamespace(text *bytes.Buffer, rest io.Reader) (namespace string, err error) {
+	if _, err := text.ReadFrom(rest); err != nil {
+		return "", err
+	}
+	value, err := jsonscan.Find(text.Bytes(), "namespace")
+	if err == nil {
+		err = json.Unmarshal(raw(value).orNull(), &namespace)
+	}
+	return namespace, err
 }
 
 // eachKey calls read, which must consume a value, for the keys of the decoder's

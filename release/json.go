@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 func (r *Release) infoFields() []field {
@@ -26,10 +28,16 @@ func (r *Release) ownFields(integers *[]string) []field {
 		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"integers", integers}}
 }
 
+// leadingFields are the members before the chart. Helm writes the namespace
+// last, but reads it anywhere.
+func (r *Release) leadingFields(info *raw) []field {
+	return []field{{"name", &r.Name}, {"namespace", &r.Namespace}, {"info", info}}
+}
+
 // tailFields are the members that follow the manifest.
 func (r *Release) tailFields(config, own *raw) []field {
 	return []field{{"config", config}, {"hooks", &r.Hooks}, {"version", &r.Revision},
-		{"namespace", &r.Namespace}, {"apply_method", &r.Method}, {"fairlead", own}}
+		{"apply_method", &r.Method}, {"fairlead", own}}
 }
 
 // MarshalJSON returns the record as Helm's JSON.
@@ -46,8 +54,8 @@ func (r Release) MarshalJSON() ([]byte, error) {
 // content and the manifest, are the same from one call to the next. What a
 // Summary needs comes first, so that a listing can stop reading there.
 func (r *Release) segments() ([]*segment, error) {
-	name, err1 := json.Marshal(r.Name)
-	info, err2 := writeObject(r.infoFields(), r.unknownInfo)
+	info, err1 := writeObject(r.infoFields(), r.unknownInfo)
+	leading, err2 := writeMembers(r.leadingFields(&info), "")
 	metadata, err3 := r.Chart.metadataJSON()
 	content, err4 := r.Chart.segment()
 	config, integers, err5 := encodeValues(r.Values)
@@ -60,7 +68,7 @@ func (r *Release) segments() ([]*segment, error) {
 		return nil, fmt.Errorf("encoding release %s: %w", r.Key, err)
 	}
 	return []*segment{
-		{text: fmt.Appendf(nil, `{"name":%s,"info":%s,"chart":{"metadata":%s`, name, info, metadata)},
+		{text: fmt.Appendf(nil, `{%s,"chart":{"metadata":%s`, strings.TrimPrefix(string(leading), ","), metadata)},
 		content,
 		{text: []byte(`},"manifest":`)},
 		r.manifestSegment(),
@@ -91,8 +99,7 @@ func parse(data []byte) (*Release, error) {
 		integers                           []string
 		err                                error
 	)
-	fields := append(r.tailFields(&config, &own),
-		field{"name", &r.Name}, field{"info", &info}, field{"chart", &chart}, field{"manifest", &manifest})
+	fields := slices.Concat(r.leadingFields(&info), []field{{"chart", &chart}, {"manifest", &manifest}}, r.tailFields(&config, &own))
 	if r.unknown, err = readObject(data, fields); err != nil {
 		return nil, err
 	}

@@ -37,6 +37,13 @@ func (k Key) StoredIn(namespace string) Key {
 	return k
 }
 
+// FoundAt returns the key of a record that states k, and that a store found at
+// place. The name comes from the place; the namespace too, if k has none.
+func (k Key) FoundAt(place Key) Key {
+	place = place.Location()
+	return Key{Namespace: cmp.Or(k.Namespace, place.Namespace), Name: place.Name}.StoredIn(place.Namespace)
+}
+
 // String returns "namespace/name".
 func (k Key) String() string { return k.Namespace + "/" + k.Name }
 

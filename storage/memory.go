@@ -65,8 +65,8 @@ func (m *Memory) History(ctx context.Context, key release.Key) ([]Entry, error) 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var entries []Entry
-	for _, revision := range slices.Sorted(maps.Keys(m.releases[key])) {
-		entries = append(entries, m.releases[key][revision].snapshot())
+	for _, revision := range slices.Sorted(maps.Keys(m.releases[key.Location()])) {
+		entries = append(entries, m.releases[key.Location()][revision].snapshot())
 	}
 	return entries, nil
 }
@@ -77,7 +77,7 @@ func (m *Memory) Get(ctx context.Context, key release.Key, revision int) (*relea
 		return nil, err
 	}
 	m.mu.Lock()
-	record, ok := m.releases[key][revision]
+	record, ok := m.releases[key.Location()][revision]
 	m.mu.Unlock()
 	if !ok {
 		return nil, revisionError(key, revision, ErrNotFound)
@@ -86,7 +86,7 @@ func (m *Memory) Get(ctx context.Context, key release.Key, revision int) (*relea
 	if err != nil {
 		return nil, &CorruptError{Key: key, Revision: revision, Err: err}
 	}
-	r.Labels = record.snapshot().Labels
+	r.Key, r.Labels = r.FoundAt(key), record.snapshot().Labels
 	return r, nil
 }
 
@@ -149,7 +149,7 @@ func (m *Memory) write(ctx context.Context, r *release.Release, update bool) err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	record, exists := m.releases[r.Key][r.Revision]
+	record, exists := m.releases[r.Location()][r.Revision]
 	switch {
 	case update && !exists:
 		return revisionError(r.Key, r.Revision, ErrNotFound)
@@ -160,17 +160,17 @@ func (m *Memory) write(ctx context.Context, r *release.Release, update bool) err
 	}
 	m.writes++
 	record.payload = payload
-	record.entry = Entry{Key: r.Key, Revision: r.Revision, Status: r.Status, Version: strconv.Itoa(m.writes)}
+	record.entry = Entry{Key: r.Location(), Revision: r.Revision, Status: r.Status, Version: strconv.Itoa(m.writes)}
 	if len(r.Labels) > 0 {
 		record.entry.Labels = maps.Clone(r.Labels)
 	}
 	if m.releases == nil {
 		m.releases = map[release.Key]map[int]memoryRecord{}
 	}
-	if m.releases[r.Key] == nil {
-		m.releases[r.Key] = map[int]memoryRecord{}
+	if m.releases[r.Location()] == nil {
+		m.releases[r.Location()] = map[int]memoryRecord{}
 	}
-	m.releases[r.Key][r.Revision] = record
+	m.releases[r.Location()][r.Revision] = record
 	return nil
 }
 
@@ -181,8 +181,8 @@ func (m *Memory) Delete(ctx context.Context, key release.Key, revision int) erro
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if delete(m.releases[key], revision); len(m.releases[key]) == 0 {
-		delete(m.releases, key)
+	if delete(m.releases[key.Location()], revision); len(m.releases[key.Location()]) == 0 {
+		delete(m.releases, key.Location())
 	}
 	return nil
 }
@@ -205,8 +205,8 @@ func (m *Memory) Lock(ctx context.Context, key release.Key, holder string) (cont
 		cancel()
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if m.locks[key] == mine {
-			delete(m.locks, key)
+		if m.locks[key.Location()] == mine {
+			delete(m.locks, key.Location())
 			close(mine.freed)
 		}
 		return nil
@@ -220,10 +220,10 @@ func (m *Memory) claim(key release.Key, mine *memoryLock) *memoryLock {
 	if m.locks == nil {
 		m.locks = map[release.Key]*memoryLock{}
 	}
-	if m.locks[key] == nil {
-		m.locks[key] = mine
+	if m.locks[key.Location()] == nil {
+		m.locks[key.Location()] = mine
 	}
-	return m.locks[key]
+	return m.locks[key.Location()]
 }
 
 func revisionError(key release.Key, revision int, err error) error {

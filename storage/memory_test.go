@@ -17,6 +17,8 @@ func TestMemory(t *testing.T) {
 	store := storage.NewMemory()
 	storagetest.Run(t, storagetest.Config{
 		Open: func(*testing.T) storage.Store { return store },
+
+		StorageNamespaces: true,
 	})
 }
 
@@ -41,4 +43,18 @@ func ExampleStore() {
 		fmt.Println("held by", busy.Holder)
 	}
 	// Output: held by nightly job
+}
+
+func ExampleStore_storageNamespace() {
+	ctx, store := context.Background(), storage.NewMemory()
+	key := release.Key{Namespace: "shop", Name: "web", StorageNamespace: "flux-system"}
+	if err := store.Create(ctx, &release.Release{Key: key, Revision: 1, Status: release.Deployed}); err != nil {
+		log.Fatal(err)
+	}
+	releases, err := store.List(ctx, storage.Query{Namespace: "flux-system"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(releases[0].Key, "is stored in", releases[0].StorageNamespace)
+	// Output: shop/web is stored in flux-system
 }

@@ -23,6 +23,10 @@ import (
 // Store keeps the revisions of releases. Its methods are safe to call
 // concurrently, and neither change nor keep the records that they are given.
 // Writes to a release belong under its lock.
+//
+// Records and locks are kept at [release.Key.Location]. Get and List return the
+// key that the record states, as [release.Key.FoundAt] gives it, which may have
+// another Namespace than the key that was asked for.
 type Store interface {
 	// History lists a release's revisions, oldest first, without reading their
 	// bodies. It is empty, with no error, if there is no such release.
@@ -33,8 +37,8 @@ type Store interface {
 	Get(ctx context.Context, key release.Key, revision int) (*release.Release, error)
 
 	// List returns the newest revision of each release that q selects, ordered
-	// by namespace and name. If some cannot be decoded, it returns the others
-	// and an error that joins a *CorruptError for each.
+	// by location. If some cannot be decoded, it returns the others and an
+	// error that joins a *CorruptError for each.
 	List(ctx context.Context, q Query) ([]release.Summary, error)
 
 	// Create adds a revision, or fails with ErrExists. It refuses an incomplete
@@ -48,19 +52,38 @@ type Store interface {
 	Delete(ctx context.Context, key release.Key, revision int) error
 
 	// Lock waits until the caller is the release's only writer. If ctx ends
-	// first, the error is a *BusyError that names the holder. A store that needs
-	// the namespace to exist fails with ErrNoNamespace.
+	// first, the error is a *BusyError that names the holder. If nobody holds
+	// the lock and none can be stored, it wraps ErrNoNamespace or ErrLockRefused.
 	//
 	// Do all writes under held. It carries ctx's values but outlives it, so that
 	// a cancelled run can still record its outcome. It ends when unlock is
 	// called, or with ErrLockLost as its cause if the lock is lost. unlock stops
 	// all background work before it returns, and may be called more than once.
+	//
+	// While the stores of this module cannot renew a lock, the writes that this
+	// module makes under held pause. The lock counts as lost once a pause has
+	// lasted for the time that ctx had left, or five minutes without a deadline.
 	Lock(ctx context.Context, key release.Key, holder string) (held context.Context, unlock func(context.Context) error, err error)
+}
+
+type lockLabelsKey struct{}
+
+// WithLockLabels returns a context that makes Store.Lock put the release's
+// labels on the lock, since a policy may demand them of every Secret.
+func WithLockLabels(ctx context.Context, labels map[string]string) context.Context {
+	return context.WithValue(ctx, lockLabelsKey{}, maps.Clone(labels))
+}
+
+// LockLabels returns the labels that WithLockLabels put into ctx. It is for
+// implementing Store.Lock.
+func LockLabels(ctx context.Context) map[string]string {
+	labels, _ := ctx.Value(lockLabelsKey{}).(map[string]string)
+	return maps.Clone(labels)
 }
 
 // Entry is what a store knows of a revision without reading its body.
 type Entry struct {
-	Key      release.Key
+	Key      release.Key // the location: the release's own namespace is in the body
 	Revision int
 	Status   release.Status
 	Labels   map[string]string // the user's
@@ -70,16 +93,16 @@ type Entry struct {
 	Version string
 }
 
-// Describe returns s with the entry's key, revision and labels, which
+// Describe returns s with the entry's location, revision and labels, which
 // [release.Codec.Summarize] leaves out.
 func (e Entry) Describe(s release.Summary) release.Summary {
-	s.Key, s.Revision, s.Labels = e.Key, e.Revision, e.Labels
+	s.Key, s.Revision, s.Labels = s.FoundAt(e.Key), e.Revision, e.Labels
 	return s
 }
 
 // Query selects releases by their newest revision. The zero value selects all.
 type Query struct {
-	// Namespace is the namespace to look in, or "" for all.
+	// Namespace is the namespace that holds the records, or "" for all.
 	Namespace string
 	// Selector is a Kubernetes label selector. Besides the user's labels it
 	// sees name, owner, status and version.
@@ -112,7 +135,7 @@ type LockTimings struct {
 	// Heartbeat is how often the holder renews the lock. Default 2 s.
 	Heartbeat time.Duration
 	// Grace is how long the holder goes on after sending its last successful
-	// heartbeat. Default 10 s.
+	// heartbeat, before its writes pause. Default 10 s.
 	Grace time.Duration
 	// Expiry is how long a waiter must see no heartbeat before it takes the
 	// lock. Waiters use the holder's value. Default 15 s.

@@ -41,7 +41,7 @@ func (t *tool) releaseKey(name string) (release.Key, error) {
 	if err != nil {
 		return release.Key{}, err
 	}
-	key := release.Key{Namespace: namespace, Name: name}
+	key := release.Key{Namespace: namespace, Name: name}.StoredIn(t.storageNamespace)
 	return key, key.Validate()
 }
 

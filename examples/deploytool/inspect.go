@@ -180,7 +180,11 @@ func (f listFlags) options(t *tool) (opts action.ListOptions, err error) {
 	if opts.Name, err = regexp.Compile(f.filter); err != nil {
 		return opts, fmt.Errorf("--filter: %w", err)
 	}
-	if !f.allNamespaces {
+	switch {
+	case f.allNamespaces:
+	case t.storageNamespace != "":
+		opts.Namespace = t.storageNamespace
+	default:
 		opts.Namespace, err = t.settings.ReleaseNamespace()
 	}
 	return opts, err

@@ -21,11 +21,12 @@ type tool struct {
 	stdout, stderr io.Writer
 	getenv         func(string) string
 
-	settings     *settings.Settings // the cluster flags and HELM_* variables
-	debug        bool
-	color        string
-	fieldManager string
-	paths        fetch.Paths
+	settings         *settings.Settings // the cluster flags and HELM_* variables
+	debug            bool
+	color            string
+	fieldManager     string
+	storageNamespace string
+	paths            fetch.Paths
 
 	closers []func() // run when the command has ended
 }
@@ -68,6 +69,7 @@ func (t *tool) rootCommand() *cobra.Command {
 	flags := root.PersistentFlags()
 	t.settings = settings.FromEnv(t.getenv)
 	t.settings.AddFlags(flags)
+	flags.StringVar(&t.storageNamespace, "storage-namespace", "", "namespace of the release's records, if not that of its objects")
 	flags.BoolVar(&t.debug, "debug", slices.Contains([]string{"1", "true"}, t.getenv("HELM_DEBUG")), "print more detail")
 	t.registerColor(flags)
 	t.registerPaths(flags)

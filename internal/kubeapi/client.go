@@ -20,6 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 	clienttransport "k8s.io/client-go/transport"
 	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/fairlead-sdk/fairlead/internal/writegate"
 )
 
 // DefaultMaxInFlight is the bound on requests in flight when none is given.
@@ -128,6 +130,13 @@ type Request struct {
 	Redact func(string) string
 }
 
+// isWrite reports whether r may change the cluster, which a dry run or an access
+// review does not.
+func (r Request) isWrite() bool {
+	return cmp.Or(r.Method, http.MethodGet) != http.MethodGet && !r.Query.Has("dryRun") &&
+		!strings.HasPrefix(r.Path, "/apis/authorization.k8s.io/")
+}
+
 // Response is the server's answer.
 type Response struct {
 	Body     []byte
@@ -190,6 +199,11 @@ func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
 func (c *Client) send(ctx context.Context, client *http.Client, r Request) (*http.Response, error) {
 	if c.limiter != nil && !r.Urgent {
 		if err := c.limiter.Wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if r.isWrite() {
+		if err := writegate.Wait(ctx); err != nil {
 			return nil, err
 		}
 	}

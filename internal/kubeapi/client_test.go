@@ -16,6 +16,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
+
+	"github.com/fairlead-sdk/fairlead/internal/writegate"
 )
 
 type transport func(*http.Request) (*http.Response, error)
@@ -226,5 +228,26 @@ func TestWarningsReachTheConfigsHandler(t *testing.T) {
 	}
 	if want := (heardWarnings{"weak value", "weak (hidden)"}); !slices.Equal(plain, want) || !slices.Equal(withContext, want) {
 		t.Errorf("got %q and %q", plain, withContext)
+	}
+}
+
+func TestOnlyWritesPassTheGate(t *testing.T) {
+	lost := errors.New("lost")
+	for name, c := range map[string]struct {
+		request Request
+		gated   bool
+	}{
+		"read":          {Request{Path: "/api/v1/pods"}, false},
+		"dry run":       {Request{Method: "PATCH", Query: map[string][]string{"dryRun": {"All"}}}, false},
+		"access review": {Request{Method: "POST", Path: Path("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "", "")}, false},
+		"role":          {Request{Method: "POST", Path: Path("rbac.authorization.k8s.io", "v1", "clusterroles", "", "")}, true},
+		"delete":        {Request{Method: "DELETE"}, true},
+	} {
+		asked, sent := 0, false
+		ctx := writegate.With(t.Context(), func(context.Context) error { asked++; return lost })
+		_, err := client(t, Options{}, func(*http.Request) (*http.Response, error) { sent = true; return reply(200, ""), nil }).Do(ctx, c.request)
+		if sent == c.gated || errors.Is(err, lost) != c.gated || asked > 1 {
+			t.Errorf("%s: sent %v after asking %d times: %v", name, sent, asked, err)
+		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fairlead-sdk/fairlead/internal/retry"
+	"github.com/fairlead-sdk/fairlead/internal/writegate"
 )
 
 const (
@@ -29,7 +30,7 @@ func (c *Client) retry(ctx context.Context, r Request, try func() error) (retrie
 	tries := 0
 	_, _ = backoff.Retry(ctx, func() (none struct{}, again error) {
 		tries++
-		if err = try(); err == nil || ctx.Err() != nil {
+		if err = try(); err == nil || ctx.Err() != nil || errors.Is(err, writegate.ErrClosed) {
 			return none, nil
 		}
 		var status *apierrors.StatusError

@@ -3,7 +3,14 @@
 // before every attempt, retries included.
 package writegate
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// ErrClosed is wrapped by every error of Wait. Trying again cannot help.
+var ErrClosed = errors.New("the write was not sent")
 
 // Gate returns nil once a write may be sent. It blocks while the lock is in
 // doubt, and fails if the lock is lost or ctx ends.
@@ -25,7 +32,9 @@ func From(ctx context.Context) Gate {
 // Wait passes the gate of ctx, if it has one.
 func Wait(ctx context.Context) error {
 	if gate := From(ctx); gate != nil {
-		return gate(ctx)
+		if err := gate(ctx); err != nil {
+			return fmt.Errorf("%w: %w", ErrClosed, err)
+		}
 	}
 	return nil
 }

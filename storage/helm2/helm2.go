@@ -178,7 +178,7 @@ func (s *Store) Delete(ctx context.Context, record Record) error {
 	if record.object.Name == "" { // without a name, the request would delete the whole collection
 		return fmt.Errorf("a Helm 2 record that List did not return: %w", storage.ErrNotFound)
 	}
-	if err := s.objects(record.Kind).Delete(ctx, record.object, false); err != nil {
+	if err := s.objects(record.Kind).Delete(ctx, record.object); err != nil {
 		return fmt.Errorf("deleting Helm 2 record %s: %w", record, err)
 	}
 	return nil

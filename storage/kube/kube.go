@@ -1,9 +1,10 @@
 // Package kube stores releases in Secrets or ConfigMaps in the release's
-// namespace, just as Helm does, so that either tool can act next.
+// namespace, or its storage namespace, just as Helm does, so that either tool
+// can act next.
 //
 // It needs the rights that Helm's store needs: get, list, create, update and
 // delete on that kind. The lock, and the parts of a record over 1 MiB, are more
-// objects of the same kind, labelled owner=fairlead.
+// objects of the same kind, with the label fairlead-role.
 package kube
 
 import (
@@ -58,6 +59,9 @@ type Store struct {
 	// it, until it writes a part. No part is newer than that, so the server can
 	// list them from its cache, not from every object in the namespace.
 	lockedAt sync.Map
+	// recordLike maps a release that this store has locked to whether the lock
+	// had to look like a record. Its parts then do too.
+	recordLike sync.Map
 }
 
 var _ storage.Store = (*Store)(nil)

@@ -107,8 +107,9 @@ func TestConformance(t *testing.T) {
 				Verbs: []string{"get", "list", "create", "update", "delete"}})
 			opts := kube.Options{ConfigMaps: resource == "configmaps"}
 			storagetest.Run(t, storagetest.Config{
-				Open:      func(t *testing.T) storage.Store { return open(t, user, opts) },
-				Namespace: func(t *testing.T) string { return c.Namespace(t) },
+				StorageNamespaces: true,
+				Open:              func(t *testing.T) storage.Store { return open(t, user, opts) },
+				Namespace:         func(t *testing.T) string { return c.Namespace(t) },
 				OpenMortal: func(t *testing.T) (storage.Store, func()) {
 					in, opts := new(faults.Injector), opts
 					opts.Lock = storage.LockTimings{Heartbeat: 300 * time.Millisecond, Grace: 600 * time.Millisecond, Expiry: time.Second}
@@ -244,7 +245,7 @@ func TestDeletedLockIsLost(t *testing.T) {
 	must(t, unlockSecond(t.Context()))
 }
 
-func TestRestoredRecordBelongsToItsNewNamespace(t *testing.T) {
+func TestRecordStatesItsOwnNamespace(t *testing.T) {
 	f := setUp(t)
 	payload, err := release.Encode(storagetest.Sample(release.Key{Namespace: "production", Name: "web"}, 1))
 	must(t, err)
@@ -254,7 +255,7 @@ func TestRestoredRecordBelongsToItsNewNamespace(t *testing.T) {
 		must(t, err)
 	}
 	entries, err := f.store.History(t.Context(), f.key)
-	if got := f.get(1).Key; got != f.key || err != nil || len(entries) != 1 {
+	if got := f.get(1).Key; got != (release.Key{Namespace: "production", Name: "web", StorageNamespace: f.key.Namespace}) || err != nil || len(entries) != 1 {
 		t.Errorf("key %v, history %v, %v", got, entries, err)
 	}
 }

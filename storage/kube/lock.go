@@ -12,57 +12,87 @@ import (
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
 )
 
-// locks keeps each lease in the annotations of an object with no data. Its
-// requests skip the queue, or a busy client would starve its own heartbeat.
-type locks struct{ *Store }
+// Lock implements [storage.Store]. A free lock takes one request, and so does
+// unlocking. Meanwhile it removes any parts that a killed writer left behind.
+func (s *Store) Lock(ctx context.Context, key release.Key, holder string) (context.Context, func(context.Context) error, error) {
+	if err := s.ready(); err != nil {
+		return nil, nil, err
+	}
+	return s.locker.Lock(ctx, key, holder, func(held context.Context) { s.sweep(held, key) })
+}
+
+// locks keeps each lease in the annotations of an object. Its requests skip the
+// queue, or a busy client would starve its own heartbeat.
+type locks struct{ store *Store }
 
 const (
 	tokenAnnotation  = "fairlead-token"
 	holderAnnotation = "fairlead-holder"
 	expiryAnnotation = "fairlead-expiry"
 	beatAnnotation   = "fairlead-beat" // the server drops an update that changes nothing
+
+	// hangsAfter is how long the ordinary lock may take to be created.
+	hangsAfter = 2 * time.Second
 )
 
 func lockName(key release.Key) string { return "fairlead.lock.v1." + key.Name }
 
-func lockObject(key release.Key, r lease.Record) kubeobject.Object {
-	return kubeobject.Object{SecretType: "fairlead/lock.v1", Urgent: true, Metadata: kubeobject.Metadata{
-		Namespace: key.Namespace, Name: lockName(key), UID: r.ID, ResourceVersion: r.Version, Labels: ownLabels(key, "lock"),
-		Annotations: map[string]string{
-			tokenAnnotation: r.Token, holderAnnotation: r.Holder, expiryAnnotation: r.Expiry.String(), beatAnnotation: rand.Text(),
-		},
-	}}
+func lockObject(key release.Key, r lease.Record, recordLike bool) kubeobject.Object {
+	obj := ownObject(key, "lock", lockName(key), r.Labels, recordLike)
+	obj.UID, obj.ResourceVersion, obj.Urgent = r.ID, r.Version, true
+	obj.Annotations = map[string]string{
+		tokenAnnotation: r.Token, holderAnnotation: r.Holder, expiryAnnotation: r.Expiry.String(), beatAnnotation: rand.Text(),
+	}
+	return obj
 }
 
-func lockRecord(m kubeobject.Metadata, err error, changed bool) (lease.Record, error) {
-	if changed {
-		return lease.Record{}, lease.ErrChanged
-	}
+func lockRecord(m kubeobject.Metadata) lease.Record {
 	expiry, _ := time.ParseDuration(m.Annotations[expiryAnnotation]) // 0 means the waiter's own
 	return lease.Record{Token: m.Annotations[tokenAnnotation], Holder: m.Annotations[holderAnnotation],
-		Expiry: expiry, ID: m.UID, Version: m.ResourceVersion}, err
+		Expiry: expiry, Labels: m.Labels, ID: m.UID, Version: m.ResourceVersion}
+}
+
+// writeError returns the error of a write in the terms of lease.Backend.
+func writeError(err error, changed bool) error {
+	switch {
+	case changed:
+		return lease.ErrChanged
+	case isRefusal(err):
+		return &lease.RefusedError{Err: err}
+	}
+	return err
 }
 
 func (l locks) Create(ctx context.Context, key release.Key, r lease.Record) (lease.Record, error) {
-	r.ID, r.Version = "", ""
-	m, _, err := l.objects.Create(ctx, lockObject(key, r))
-	if err == nil {
-		l.lockedAt.Store(key, m.ResourceVersion)
+	quick, cancel := context.WithTimeout(ctx, hangsAfter)
+	defer cancel()
+	m, _, err := l.store.objects.Create(quick, lockObject(key, r, false))
+	if hung := err != nil && quick.Err() != nil; hung || isRefusal(err) {
+		m, _, err = l.store.objects.Create(ctx, lockObject(key, r, true))
 	}
-	return lockRecord(m, err, apierrors.IsAlreadyExists(err))
+	if err == nil {
+		l.store.lockedAt.Store(key, m.ResourceVersion)
+		l.store.recordLike.Store(key, isRecordLike(m.Labels))
+	}
+	return lockRecord(m), writeError(err, apierrors.IsAlreadyExists(err))
 }
 
 func (l locks) Read(ctx context.Context, key release.Key) (lease.Record, error) {
-	m, err := l.objects.Get(ctx, key.Namespace, lockName(key), kubeobject.ReadOptions{Urgent: true})
-	return lockRecord(m.Metadata, err, apierrors.IsNotFound(err))
+	obj, err := l.store.objects.Get(ctx, key.Namespace, lockName(key), kubeobject.ReadOptions{Urgent: true})
+	if apierrors.IsNotFound(err) {
+		err = lease.ErrChanged
+	}
+	return lockRecord(obj.Metadata), err
 }
 
-func (l locks) Renew(ctx context.Context, key release.Key, r lease.Record) (lease.Record, error) {
-	m, err := l.objects.Update(ctx, lockObject(key, r))
-	return lockRecord(m, err, apierrors.IsNotFound(err) || apierrors.IsConflict(err))
+func (l locks) Update(ctx context.Context, key release.Key, r lease.Record) (lease.Record, error) {
+	m, err := l.store.objects.Update(ctx, lockObject(key, r, isRecordLike(r.Labels)))
+	return lockRecord(m), writeError(err, apierrors.IsNotFound(err) || apierrors.IsConflict(err))
 }
 
 func (l locks) Delete(ctx context.Context, key release.Key, r lease.Record) error {
-	l.lockedAt.Delete(key)
-	return l.objects.Delete(ctx, lockObject(key, r).Metadata, true)
+	l.store.lockedAt.Delete(key)
+	l.store.recordLike.Delete(key)
+	err := l.store.objects.DeleteExactly(ctx, lockObject(key, r, false).Metadata, true)
+	return writeError(err, apierrors.IsNotFound(err) || apierrors.IsConflict(err))
 }

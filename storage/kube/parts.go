@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -19,34 +20,30 @@ import (
 // but a restore from backup changes UIDs, and the garbage collector would then
 // delete the parts of a deployed release.
 
-const roleLabel = "fairlead-role"
-
-func ownLabels(key release.Key, role string) map[string]string {
-	return map[string]string{"owner": "fairlead", "name": key.Name, roleLabel: role}
-}
-
 func partName(key release.Key, part string) string {
 	return "fairlead.part.v1." + key.Name + "." + part
 }
 
 func (s *Store) partsMutex(key release.Key) *sync.Mutex {
-	return &s.partsMu[maphash.Comparable(s.seed, key)%uint64(len(s.partsMu))]
+	return &s.partsMu[maphash.Comparable(s.seed, key.Location())%uint64(len(s.partsMu))]
 }
 
 func (s *Store) listParts(ctx context.Context, key release.Key) ([]kubeobject.Metadata, error) {
 	var opts kubeobject.ReadOptions
-	if version, ok := s.lockedAt.Load(key); ok {
+	if version, ok := s.lockedAt.Load(key.Location()); ok {
 		opts.NotOlderThan = version.(string)
 	}
-	parts, _, err := s.objects.List(ctx, key.Namespace, "owner=fairlead,"+roleLabel+"=part,name="+key.Name, opts)
-	return parts, err
+	parts, _, err := s.objects.List(ctx, key.Location().Namespace, roleLabel+"=part", opts)
+	return slices.DeleteFunc(parts, func(m kubeobject.Metadata) bool {
+		return cmp.Or(m.Labels[releaseLabel], m.Labels["name"]) != key.Name
+	}), err
 }
 
 // getParts leaves a part empty if it is missing.
 func (s *Store) getParts(ctx context.Context, key release.Key, names []string) ([]release.Part, error) {
 	parts := make([]release.Part, len(names))
 	return parts, parallel.Each(ctx, len(names), transfers, func(i int) error {
-		obj, err := s.objects.Get(ctx, key.Namespace, partName(key, names[i]), kubeobject.ReadOptions{})
+		obj, err := s.objects.Get(ctx, key.Location().Namespace, partName(key, names[i]), kubeobject.ReadOptions{})
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
@@ -60,7 +57,8 @@ func (s *Store) getParts(ctx context.Context, key release.Key, names []string) (
 
 // afterParts stores the parts that are missing, then calls then. If it sent any,
 // it sweeps afterwards: they may have replaced others, or have found no head.
-func (s *Store) afterParts(ctx context.Context, key release.Key, parts []release.Part, then func() error) error {
+func (s *Store) afterParts(ctx context.Context, r *release.Release, parts []release.Part, then func() error) error {
+	key := r.Key
 	var sent bool
 	defer func() {
 		if sent {
@@ -71,7 +69,7 @@ func (s *Store) afterParts(ctx context.Context, key release.Key, parts []release
 	mu.Lock()
 	defer mu.Unlock()
 
-	s.lockedAt.Delete(key)
+	s.lockedAt.Delete(key.Location())
 	existing, err := s.listParts(ctx, key)
 	if err != nil {
 		return err
@@ -80,20 +78,31 @@ func (s *Store) afterParts(ctx context.Context, key release.Key, parts []release
 		return slices.ContainsFunc(existing, func(m kubeobject.Metadata) bool { return m.Name == partName(key, p.Name) })
 	})
 	sent = len(parts) > 0
-	err = parallel.Each(ctx, len(parts), transfers, func(i int) error {
-		_, _, err := s.objects.Create(ctx, kubeobject.Object{
-			Metadata:   kubeobject.Metadata{Namespace: key.Namespace, Name: partName(key, parts[i].Name), Labels: ownLabels(key, "part")},
-			SecretType: "fairlead/part.v1", Field: kubeobject.Part, Data: parts[i].Data,
-		})
-		if apierrors.IsAlreadyExists(err) { // the name stands for the content
-			return nil
-		}
-		return err
-	})
-	if err != nil {
+	if err := parallel.Each(ctx, len(parts), transfers, func(i int) error { return s.createPart(ctx, r, parts[i]) }); err != nil {
 		return err
 	}
 	return then()
+}
+
+// createPart takes a webhook that hangs to have shown itself on the lock: a part
+// may be slow just because it is large.
+func (s *Store) createPart(ctx context.Context, r *release.Release, part release.Part) error {
+	create := func(recordLike bool) error {
+		obj := ownObject(r.Key, "part", partName(r.Key, part.Name), r.Labels, recordLike)
+		obj.Field, obj.Data = kubeobject.Part, part.Data
+		_, _, err := s.objects.Create(ctx, obj)
+		return err
+	}
+	stored, _ := s.recordLike.Load(r.Location())
+	recordLike, _ := stored.(bool)
+	err := create(recordLike)
+	if !recordLike && isRefusal(err) {
+		err = create(true)
+	}
+	if apierrors.IsAlreadyExists(err) { // the name stands for the content
+		return nil
+	}
+	return err
 }
 
 // sweep deletes the parts that no record refers to. If it fails, the next
@@ -103,10 +112,10 @@ func (s *Store) sweep(ctx context.Context, key release.Key) {
 	if err == nil {
 		err = s.deleteUnused(ctx, key, parts)
 	}
-	s.tidied(key, err)
+	s.logCleanup(key, err)
 }
 
-func (s *Store) tidied(key release.Key, err error) {
+func (s *Store) logCleanup(key release.Key, err error) {
 	if err != nil {
 		s.log.Debug("clean-up of a large record is left to the next writer", "release", key.String(), "error", err)
 	}
@@ -141,5 +150,5 @@ func (s *Store) deleteUnused(ctx context.Context, key release.Key, parts []kubeo
 			return nil
 		}
 	}
-	return parallel.Each(ctx, len(parts), transfers, func(i int) error { return s.objects.Delete(ctx, parts[i], false) })
+	return parallel.Each(ctx, len(parts), transfers, func(i int) error { return s.objects.Delete(ctx, parts[i]) })
 }

@@ -117,13 +117,14 @@ func TestPartsThatAreReplacedOrRefusedGo(t *testing.T) {
 	}
 	f.clean()
 
-	f.faults.Add(faults.All(faults.Writes, faults.Nth(2)), faults.Status(403))
+	f.faults.Add(faults.All(faults.Path("POST", ""), faults.From(2)), faults.Status(403))
 	r.Status = release.PendingInstall
 	if f.store.Create(t.Context(), r) == nil {
 		t.Fatal("Create succeeded without a part")
 	}
 	f.clean()
 
+	f.faults.Reset()
 	must(t, f.store.Create(t.Context(), r))
 	old := f.ours()
 	must(t, f.store.Update(t.Context(), withLargeManifest(storagetest.Sample(f.key, 1), 1400<<10)))

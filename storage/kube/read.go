@@ -52,7 +52,7 @@ func (s *Store) History(ctx context.Context, key release.Key) ([]storage.Entry, 
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
-	entries, err := s.entries(ctx, key.Namespace, recordSelector(key), latest)
+	entries, err := s.entries(ctx, key.Location().Namespace, recordSelector(key), latest)
 	if err != nil {
 		return nil, fmt.Errorf("reading the history of release %s: %w", key, err)
 	}
@@ -90,7 +90,7 @@ func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*releas
 }
 
 func (s *Store) getRecord(ctx context.Context, key release.Key, revision int, version string) (kubeobject.Stored, error) {
-	record, err := s.objects.Get(ctx, key.Namespace, recordName(key.Name, revision), kubeobject.ReadOptions{NotOlderThan: version})
+	record, err := s.objects.Get(ctx, key.Location().Namespace, recordName(key.Name, revision), kubeobject.ReadOptions{NotOlderThan: version})
 	if apierrors.IsNotFound(err) {
 		err = storage.ErrNotFound
 	}
@@ -115,8 +115,6 @@ func (s *Store) getHead(ctx context.Context, key release.Key, revision int) (*re
 	if err != nil {
 		return nil, nil, &storage.CorruptError{Key: key, Revision: revision, Err: err}
 	}
-	// Where the record is counts, so that one restored to another namespace
-	// is never written back to, or acted on in, the namespace it came from.
-	head.Key, head.Revision, head.Labels = key, revision, userLabels(record.Labels)
+	head.Key, head.Revision, head.Labels = head.FoundAt(key), revision, userLabels(record.Labels)
 	return head, names, nil
 }

@@ -26,8 +26,8 @@ func (s *Store) encode(r *release.Release, timeLabel string) (kubeobject.Object,
 		"version": strconv.Itoa(r.Revision), timeLabel: strconv.FormatInt(time.Now().Unix(), 10)}
 	maps.Copy(labels, r.Labels)
 	return kubeobject.Object{
-		Metadata:   kubeobject.Metadata{Namespace: r.Namespace, Name: recordName(r.Name, r.Revision), Labels: labels},
-		SecretType: "helm.sh/release.v1", Field: kubeobject.Record, Data: payload,
+		Metadata:   kubeobject.Metadata{Namespace: r.Location().Namespace, Name: recordName(r.Name, r.Revision), Labels: labels},
+		SecretType: recordType, Field: kubeobject.Record, Data: payload,
 	}, parts, failure("encoding", r.Key, r.Revision, err)
 }
 
@@ -48,14 +48,14 @@ func (s *Store) Create(ctx context.Context, r *release.Release) error {
 	case len(parts) == 0:
 		err = create()
 	case !r.Status.IsPending():
-		err = s.afterParts(ctx, r.Key, parts, create)
+		err = s.afterParts(ctx, r, parts, create)
 	default:
 		// A pending record keeps Helm out, so it does not wait for its parts.
 		if err = create(); err != nil {
 			break
 		}
-		if err = s.afterParts(ctx, r.Key, parts, func() error { return nil }); err != nil {
-			s.tidied(r.Key, s.Delete(ctx, r.Key, r.Revision))
+		if err = s.afterParts(ctx, r, parts, func() error { return nil }); err != nil {
+			s.logCleanup(r.Key, s.Delete(ctx, r.Key, r.Revision))
 		}
 	}
 	return failure("creating", r.Key, r.Revision, err)
@@ -95,7 +95,7 @@ func (s *Store) Update(ctx context.Context, r *release.Release) error {
 	if len(parts) == 0 {
 		err = update()
 	} else {
-		err = s.afterParts(ctx, r.Key, parts, update)
+		err = s.afterParts(ctx, r, parts, update)
 	}
 	if apierrors.IsNotFound(err) {
 		err = storage.ErrNotFound
@@ -116,19 +116,10 @@ func (s *Store) Delete(ctx context.Context, key release.Key, revision int) error
 	var listErr error
 	var listing sync.WaitGroup
 	listing.Go(func() { parts, listErr = s.listParts(ctx, key) })
-	err := s.objects.Delete(ctx, kubeobject.Metadata{Namespace: key.Namespace, Name: recordName(key.Name, revision)}, false)
+	err := s.objects.Delete(ctx, kubeobject.Metadata{Namespace: key.Location().Namespace, Name: recordName(key.Name, revision)})
 	listing.Wait()
 	if err = cmp.Or(err, listErr); err == nil {
 		err = s.deleteUnused(ctx, key, parts)
 	}
 	return failure("deleting", key, revision, err)
-}
-
-// Lock implements [storage.Store]. A free lock takes one request, and so does
-// unlocking. Meanwhile it removes any parts that a killed writer left behind.
-func (s *Store) Lock(ctx context.Context, key release.Key, holder string) (context.Context, func(context.Context) error, error) {
-	if err := s.ready(); err != nil {
-		return nil, nil, err
-	}
-	return s.locker.Lock(ctx, key, holder, func(held context.Context) { s.sweep(held, key) })
 }

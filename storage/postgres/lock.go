@@ -17,21 +17,32 @@ import (
 type locks struct{ store *Store }
 
 const (
-	whereLock     = ` WHERE key = $1 AND namespace = $2`
-	lockColumns   = ` body, status, version::text`
-	returningLock = ` RETURNING` + lockColumns
+	whereLock      = ` WHERE key = $1 AND namespace = $2`
+	whereUnchanged = whereLock + ` AND status = $3 AND version::text = $4`
+	lockColumns    = ` body, status, version::text`
+	returningLock  = ` RETURNING` + lockColumns
+
+	insufficientPrivilege = "42501" // row security too
 )
 
 func lockKey(key release.Key) string { return "fairlead.lock.v1." + key.Name }
 
+func lockBody(r lease.Record) string {
+	body, _ := json.Marshal(map[string]any{"holder": r.Holder, "expiry": r.Expiry}) // a string and a number
+	return string(body)
+}
+
 // one runs a statement that returns the lock's row, or none if it has changed.
 func (l locks) one(ctx context.Context, key release.Key, statement string, args ...any) (r lease.Record, err error) {
 	var body []byte
-	err = retry(ctx, func(bool) error {
+	err = withRetries(ctx, func(bool) error {
 		return l.store.locks.QueryRow(ctx, statement, append([]any{lockKey(key), key.Namespace}, args...)...).Scan(&body, &r.Token, &r.Version)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		return r, lease.ErrChanged
+	}
+	if sqlState(err) == insufficientPrivilege {
+		return r, &lease.RefusedError{Err: err}
 	}
 	var described lease.Record
 	_ = json.Unmarshal(body, &described) // a lock that names no holder still expires
@@ -40,25 +51,21 @@ func (l locks) one(ctx context.Context, key release.Key, statement string, args 
 }
 
 func (l locks) Create(ctx context.Context, key release.Key, r lease.Record) (lease.Record, error) {
-	body, _ := json.Marshal(map[string]any{"holder": r.Holder, "expiry": r.Expiry}) // a string and a number
 	return l.one(ctx, key, `INSERT INTO releases_v1 (key, namespace, name, status, body, version, type, owner, createdat)
 		VALUES ($1, $2, $3, $4, $5, 0, 'fairlead/lock.v1', 'fairlead', `+now+`) ON CONFLICT DO NOTHING`+returningLock,
-		key.Name, r.Token, string(body))
+		key.Name, r.Token, lockBody(r))
 }
 
 func (l locks) Read(ctx context.Context, key release.Key) (lease.Record, error) {
 	return l.one(ctx, key, `SELECT`+lockColumns+` FROM releases_v1`+whereLock)
 }
 
-func (l locks) Renew(ctx context.Context, key release.Key, r lease.Record) (lease.Record, error) {
-	return l.one(ctx, key, `UPDATE releases_v1 SET version = version + 1, modifiedat = `+now+whereLock+
-		` AND status = $3 AND version::text = $4`+returningLock, r.ID, r.Version)
+func (l locks) Update(ctx context.Context, key release.Key, r lease.Record) (lease.Record, error) {
+	return l.one(ctx, key, `UPDATE releases_v1 SET status = $5, body = $6, version = version + 1, modifiedat = `+now+whereUnchanged+returningLock,
+		r.ID, r.Version, r.Token, lockBody(r))
 }
 
 func (l locks) Delete(ctx context.Context, key release.Key, r lease.Record) error {
-	_, err := l.one(ctx, key, `DELETE FROM releases_v1`+whereLock+` AND status = $3 AND $4::text IN ('', version::text)`+returningLock, r.ID, r.Version)
-	if errors.Is(err, lease.ErrChanged) {
-		return nil
-	}
+	_, err := l.one(ctx, key, `DELETE FROM releases_v1`+whereUnchanged+returningLock, r.ID, r.Version)
 	return err
 }

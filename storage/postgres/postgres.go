@@ -18,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/fairlead-sdk/fairlead/internal/lease"
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 )
@@ -101,21 +102,17 @@ func (s *Store) Lock(ctx context.Context, key release.Key, holder string) (conte
 	return s.locker.Lock(ctx, key, holder, nil)
 }
 
-// retry calls try again, for about six seconds, while the connection or the
-// server fails in a way that may pass. try learns whether it ran before, in
+// withRetries calls try again, for about six seconds, while the connection or
+// the server fails in a way that may pass. try learns whether it ran before, in
 // which case that run may have taken effect.
-func retry(ctx context.Context, try func(again bool) error) error {
-	for pause, again := 25*time.Millisecond, false; ; pause, again = 2*pause, true {
-		err := try(again)
-		if err == nil || !transient(err) || pause > 4*time.Second {
+func withRetries(ctx context.Context, try func(again bool) error) error {
+	const retries = 8
+	for attempt := range retry.Attempts(ctx, 25*time.Millisecond, 4*time.Second) {
+		if err := try(attempt > 0); err == nil || !transient(err) || attempt == retries {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
-		}
 	}
+	return context.Cause(ctx)
 }
 
 func transient(err error) bool {

@@ -54,7 +54,8 @@ func TestConformance(t *testing.T) {
 	database := newDatabase(t)
 	direct := connString(server.address, database)
 	storagetest.Run(t, storagetest.Config{
-		Open: func(t *testing.T) storage.Store { return open(t, direct, postgres.Options{}) },
+		StorageNamespaces: true,
+		Open:              func(t *testing.T) storage.Store { return open(t, direct, postgres.Options{}) },
 		OpenMortal: func(t *testing.T) (storage.Store, func()) {
 			address, stop := relay(t, func([]byte) bool { return false })
 			return open(t, connString(address, database), quick), stop

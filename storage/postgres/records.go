@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/fairlead-sdk/fairlead/internal/writegate"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 )
@@ -61,8 +62,8 @@ func (s *Store) History(ctx context.Context, key release.Key) (entries []storage
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
-	err = retry(ctx, func(bool) (err error) {
-		entries, err = scanEntries(s.records.Query(ctx, selectEntries+`namespace = $1 AND name = $2 ORDER BY version`, key.Namespace, key.Name))
+	err = withRetries(ctx, func(bool) (err error) {
+		entries, err = scanEntries(s.records.Query(ctx, selectEntries+`namespace = $1 AND name = $2 ORDER BY version`, key.Location().Namespace, key.Name))
 		return err
 	})
 	if err != nil {
@@ -72,9 +73,9 @@ func (s *Store) History(ctx context.Context, key release.Key) (entries []storage
 }
 
 func (s *Store) read(ctx context.Context, key release.Key, revision int) (payload []byte, labels map[string]string, err error) {
-	err = retry(ctx, func(bool) error {
+	err = withRetries(ctx, func(bool) error {
 		return s.records.QueryRow(ctx, `SELECT body, `+labelsColumn+` FROM releases_v1 r WHERE key = $1 AND namespace = $2`,
-			rowKey(key.Name, revision), key.Namespace).Scan(&payload, &labels)
+			rowKey(key.Name, revision), key.Location().Namespace).Scan(&payload, &labels)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = storage.ErrNotFound
@@ -98,7 +99,7 @@ func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*releas
 	if err != nil {
 		return nil, &storage.CorruptError{Key: key, Revision: revision, Err: err}
 	}
-	r.Key, r.Revision, r.Labels = key, revision, labels
+	r.Key, r.Revision, r.Labels = r.FoundAt(key), revision, labels
 	return r, nil
 }
 
@@ -108,7 +109,7 @@ func (s *Store) List(ctx context.Context, q storage.Query) (summaries []release.
 		return nil, err
 	}
 	var corrupt []error
-	err = retry(ctx, func(bool) error {
+	err = withRetries(ctx, func(bool) error {
 		snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
 		return pgx.BeginTxFunc(ctx, s.records, snapshot, func(tx pgx.Tx) error {
 			entries, err := scanEntries(tx.Query(ctx, selectEntries+`$1::text IN ('', namespace)`, q.Namespace))
@@ -197,13 +198,16 @@ func (s *Store) write(ctx context.Context, r *release.Release, doing, statement 
 	}
 	var written, retried bool
 	try := func(again bool) error {
+		if err := writegate.Wait(ctx); err != nil {
+			return err
+		}
 		retried = retried || again
-		return s.records.QueryRow(ctx, fmt.Sprintf(withLabels, statement), rowKey(r.Name, r.Revision), r.Namespace,
+		return s.records.QueryRow(ctx, fmt.Sprintf(withLabels, statement), rowKey(r.Name, r.Revision), r.Location().Namespace,
 			r.Name, r.Revision, string(r.Status), string(payload), names, values).Scan(&written)
 	}
-	if err = retry(ctx, try); sqlState(err) == valueTooLong {
+	if err = withRetries(ctx, try); sqlState(err) == valueTooLong {
 		if err = s.widenLabels(ctx); err == nil {
-			err = retry(ctx, try)
+			err = withRetries(ctx, try)
 		}
 	}
 	if err == nil && !written && retried { // the row may be our own, if a reply was lost
@@ -225,8 +229,11 @@ func (s *Store) Delete(ctx context.Context, key release.Key, revision int) error
 	if err := key.Validate(); err != nil {
 		return err
 	}
-	return wrap("deleting", key, revision, retry(ctx, func(bool) error {
-		_, err := s.records.Exec(ctx, deleteRow, rowKey(key.Name, revision), key.Namespace)
+	return wrap("deleting", key, revision, withRetries(ctx, func(bool) error {
+		if err := writegate.Wait(ctx); err != nil {
+			return err
+		}
+		_, err := s.records.Exec(ctx, deleteRow, rowKey(key.Name, revision), key.Location().Namespace)
 		return err
 	}))
 }

@@ -16,7 +16,12 @@ const patience = time.Minute
 
 func (s *suite) lock(store storage.Store, holder string) (context.Context, func(context.Context) error) {
 	s.Helper()
-	ctx, cancel := context.WithTimeout(s.Context(), patience)
+	return s.lockWithin(patience, store, holder)
+}
+
+func (s *suite) lockWithin(timeout time.Duration, store storage.Store, holder string) (context.Context, func(context.Context) error) {
+	s.Helper()
+	ctx, cancel := context.WithTimeout(s.Context(), timeout)
 	defer cancel()
 	held, unlock, err := store.Lock(ctx, s.key, holder)
 	s.must(err)
@@ -129,7 +134,8 @@ func lockUnderContention(s *suite) {
 
 func lockOfTheDead(s *suite) {
 	mortal, kill := s.cfg.OpenMortal(s.T)
-	old, _ := s.lock(mortal, "doomed")
+	// A holder that is cut off may pause for as long as it would have waited.
+	old, _ := s.lockWithin(10*time.Second, mortal, "doomed")
 	kill()
 	s.lock(s.store, "heir")
 	select {

@@ -143,6 +143,52 @@ func list(s *suite) {
 	}
 }
 
+// storageNamespace keeps a release's records apart from its objects.
+func storageNamespace(s *suite) {
+	place, own := s.key, release.Key{Namespace: s.cfg.Namespace(s.T), Name: s.key.Name}
+	apart := own.StoredIn(place.Namespace)
+	s.key = apart
+	_, unlock := s.lock(s.store, "apart")
+	s.busy("apart")
+	s.key = place
+	s.busy("apart")
+
+	r := Sample(apart, 1)
+	r.Manifest += "# " + Noise(1, 3<<19)
+	s.create(r)
+	s.is("Create at the same location", s.store.Create(s.Context(), Sample(place, 1)), storage.ErrExists)
+	r.Status = release.Failed
+	s.must(s.store.Update(s.Context(), r))
+	s.stored(r)
+	for _, s.key = range []release.Key{place, apart} {
+		got, err := s.store.Get(s.Context(), s.key, 1)
+		if s.must(err); got.Key != apart {
+			s.Errorf("Get(%#v) has the key %#v, want %#v", s.key, got.Key, apart)
+		}
+		if entries := s.history(); len(entries) != 1 || entries[0].Key != place {
+			s.Errorf("History(%#v) = %+v, want one entry at %s", s.key, entries, place)
+		}
+	}
+	summaries, err := s.store.List(s.Context(), storage.Query{Namespace: place.Namespace})
+	if s.must(err); len(summaries) != 1 || summaries[0].Key != apart {
+		s.Errorf("List gave %#v, want the key %#v", summaries, apart)
+	}
+	summaries, err = s.store.List(s.Context(), storage.Query{Namespace: own.Namespace})
+	if s.must(err); len(summaries) > 0 {
+		s.Errorf("List found %v in the namespace of the objects", summaries)
+	}
+	_, err = s.store.Get(s.Context(), own, 1)
+	s.is("Get in the namespace of the objects", err, storage.ErrNotFound)
+
+	s.must(s.store.Delete(s.Context(), apart, 1))
+	if entries := s.history(); len(entries) > 0 {
+		s.Errorf("History after Delete: %v", entries)
+	}
+	s.must(unlock(s.Context()))
+	s.key = place
+	s.lock(s.store, "next")
+}
+
 func longName(s *suite) {
 	s.key.Name = strings.Repeat("n", 53)
 	_, unlock := s.lock(s.store, "long")

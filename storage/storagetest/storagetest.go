@@ -37,6 +37,10 @@ type Config struct {
 	// Damage overwrites the body of a stored record with text that is no record.
 	// Without it, undecodable records are not checked.
 	Damage func(t *testing.T, key release.Key, revision int)
+
+	// StorageNamespaces says that the store supports [release.Key]'s
+	// StorageNamespace. Without it, no key has one.
+	StorageNamespaces bool
 }
 
 // Run checks the store in parallel subtests.
@@ -54,6 +58,9 @@ func Run(t *testing.T, cfg Config) {
 	}
 	if cfg.OpenMortal != nil {
 		checks["LockOfTheDead"] = lockOfTheDead
+	}
+	if cfg.StorageNamespaces {
+		checks["StorageNamespace"] = storageNamespace
 	}
 	if cfg.Damage != nil {
 		checks["Damaged"] = damaged

@@ -66,7 +66,12 @@ type Object struct {
 	SecretType string
 	Field      Field
 	Data       []byte
-	Urgent     bool // skips the queue of requests
+	// DummyRecord adds a Record field that is no record, to an object that has
+	// none. Older releases of Helm 3 crash on one that is absent.
+	DummyRecord bool
+	// Urgent skips the queue of requests. An urgent update is not retried: its
+	// caller has a deadline to keep, and decides that itself.
+	Urgent bool
 }
 
 func (o Client) path(namespace, name string) string {
@@ -83,6 +88,13 @@ func (o Client) body(obj Object) []byte {
 		body = fmt.Appendf(body, `{"apiVersion":"v1","kind":"ConfigMap","metadata":%s`, meta)
 	} else {
 		body = fmt.Appendf(body, `{"apiVersion":"v1","kind":"Secret","metadata":%s,"type":%q`, meta, obj.SecretType)
+	}
+	if obj.DummyRecord {
+		member := "stringData"
+		if o.ConfigMaps {
+			member = "data"
+		}
+		body = fmt.Appendf(body, `,%q:{%q:%q}`, member, Record, base64.StdEncoding.EncodeToString([]byte("not a release")))
 	}
 	if obj.Field != "" {
 		member, encoded := o.location(obj.Field)
@@ -126,12 +138,21 @@ func (o Client) Create(ctx context.Context, obj Object) (Metadata, bool, error) 
 // Update is unconditional unless obj has a resourceVersion.
 func (o Client) Update(ctx context.Context, obj Object) (Metadata, error) {
 	return readMetadata(o.API.Do(ctx, kubeapi.Request{Method: http.MethodPut, Path: o.path(obj.Namespace, obj.Name),
-		Body: o.body(obj), Accept: acceptMetadata, Urgent: obj.Urgent}))
+		Body: o.body(obj), Accept: acceptMetadata, Urgent: obj.Urgent, Once: obj.Urgent}))
 }
 
 // Delete removes the object if it has m's UID and resourceVersion, where those
 // are set. That it is gone or has others is no error.
-func (o Client) Delete(ctx context.Context, m Metadata, urgent bool) error {
+func (o Client) Delete(ctx context.Context, m Metadata) error {
+	err := o.DeleteExactly(ctx, m, false)
+	if apierrors.IsNotFound(err) || m.UID != "" && apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// DeleteExactly is like Delete, but returns every error.
+func (o Client) DeleteExactly(ctx context.Context, m Metadata, urgent bool) error {
 	preconditions := map[string]string{}
 	if m.UID != "" {
 		preconditions["uid"] = m.UID
@@ -142,9 +163,6 @@ func (o Client) Delete(ctx context.Context, m Metadata, urgent bool) error {
 	text, _ := json.Marshal(preconditions) // holds only strings
 	_, err := o.API.Do(ctx, kubeapi.Request{Method: http.MethodDelete, Path: o.path(m.Namespace, m.Name), Urgent: urgent,
 		Body: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"DeleteOptions","preconditions":%s}`, text)})
-	if apierrors.IsNotFound(err) || len(preconditions) > 0 && apierrors.IsConflict(err) {
-		return nil
-	}
 	return err
 }
 
