@@ -111,7 +111,7 @@ func (c *catalog) parseStruct(name string) *node {
 	rules := structRules()[group+"."+base]
 	n := &node{
 		shape: structShape, compiled: true, fields: map[string]*field{},
-		independent: rules.independent, reconcile: rules.reconcile,
+		independent: rules.independent, uniqueName: rules.uniqueName, reconcile: rules.reconcile,
 	}
 	c.structs[name] = n
 	for text := range strings.FieldsSeq(c.lines[name]) {

@@ -8,6 +8,8 @@
 //     [Unchanged] proves that one would do nothing.
 //   - [Diff] compares two objects. [Drift] and [Additions] compare a live
 //     object with a manifest.
+//   - [Keep] rewrites a manifest so that it leaves chosen fields alone. A
+//     [Pattern] and [Placeholders] find such fields.
 //   - [Ownership] reads and edits metadata.managedFields.
 //
 // The package knows the built-in kinds: the keys of their lists, which values

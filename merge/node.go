@@ -31,6 +31,8 @@ type node struct {
 	compiled bool
 	// independent marks a struct that is valid with any subset of its fields.
 	independent bool
+	// uniqueName marks a list item whose name is not its key, yet must be unique.
+	uniqueName bool
 	// reconcile removes from merged the fields that cannot stand beside those
 	// that desired sets.
 	reconcile func(merged, live, desired map[string]any)

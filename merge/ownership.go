@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"slices"
 	"time"
 
@@ -58,50 +57,19 @@ func ReadOwnership(live map[string]any) (*Ownership, error) {
 	if live == nil {
 		return nil, &InvalidError{Input: liveInput, Reason: "it is nil"}
 	}
-	at := trail(FieldPath("metadata", "managedFields").steps)
-	raw := managedFields(live)
-	items, ok := raw.([]any)
-	if !ok && raw != nil {
-		return nil, &InvalidError{Input: liveInput, Path: at.path(), Reason: "expected a list, found " + describe(raw)}
+	records, err := readRecords(live)
+	if err != nil {
+		return nil, err
 	}
 	o := &Ownership{live: live, root: rootOf(live)}
-	for i, item := range items {
-		if fields, ok := item.(map[string]any); ok && len(fields) == 0 {
-			continue // the marker that clears managedFields
-		}
-		e, err := readEntry(asMap(item))
-		if err != nil {
-			at.push(step{kind: indexStep, index: i})
-			return nil, &InvalidError{Input: liveInput, Path: at.path(), Reason: err.Error()}
+	for _, r := range records {
+		e := entry{r.Owner, fieldpath.NewSet()}
+		if text, err := json.Marshal(r.fields); err != nil || e.fields.FromJSON(bytes.NewReader(text)) != nil {
+			return nil, badRecord(r.index, errNotFields)
 		}
 		o.entries = append(o.entries, e)
 	}
 	return o, nil
-}
-
-func readEntry(source map[string]any) (e entry, err error) {
-	e.Owner = Owner{
-		Manager: asString(source["manager"]), Operation: asString(source["operation"]),
-		Subresource: asString(source["subresource"]), APIVersion: asString(source["apiVersion"]),
-	}
-	if e.Operation != OperationApply && e.Operation != OperationUpdate {
-		return e, errors.New("operation is neither Apply nor Update")
-	}
-	if t := source["fieldsType"]; t != nil && t != "FieldsV1" {
-		return e, errors.New("fieldsType is not FieldsV1")
-	}
-	if t := source["time"]; t != nil {
-		if e.Time, err = time.Parse(time.RFC3339, asString(t)); err != nil {
-			return e, errors.New("time is not in RFC 3339 form")
-		}
-	}
-	e.fields = fieldpath.NewSet()
-	if fields := source["fieldsV1"]; fields != nil {
-		if text, err := json.Marshal(fields); err != nil || e.fields.FromJSON(bytes.NewReader(text)) != nil {
-			return e, errors.New("fieldsV1 is not a set of fields")
-		}
-	}
-	return e, nil
 }
 
 // Entries lists every owner of the object, in the order of managedFields.

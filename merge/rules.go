@@ -13,6 +13,7 @@ type rules struct {
 	// costs a dry run; a wrong one hides a change. List only certain ones.
 	defaults    map[string]any
 	independent bool
+	uniqueName  bool
 	reconcile   func(merged, live, desired map[string]any)
 }
 
@@ -108,7 +109,8 @@ func networkRules() map[string]rules {
 			"clusterIP": sameAs("clusterIP"), "clusterIPs": sameAs("clusterIPs"), "healthCheckNodePort": sameAs("healthCheckNodePort"),
 			"ipFamilies": sameAs("ipFamilies"), "ipFamilyPolicy": sameAs("ipFamilyPolicy"),
 		}},
-		"core.ServicePort":             {defaults: defaults{"targetPort": sameAs("port"), "nodePort": sameAs("nodePort")}},
+		"core.ContainerPort":           {uniqueName: true},
+		"core.ServicePort":             {uniqueName: true, defaults: defaults{"targetPort": sameAs("port"), "nodePort": sameAs("nodePort")}},
 		"core.EndpointPort":            tcp,
 		"discovery.EndpointPort":       {defaults: defaults{"protocol": "TCP", "name": ""}},
 		"networking.NetworkPolicyPort": tcp,

@@ -1,8 +1,6 @@
 package merge
 
 import (
-	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,67 +12,6 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 )
-
-// Conflict is a field that a server-side apply would change and that someone
-// else owns. Live and Desired share memory with the objects, and are nil where
-// the field is absent.
-type Conflict struct {
-	Path    Path  `json:"path"`
-	Owner   Owner `json:"owner"`
-	Live    any   `json:"live"`
-	Desired any   `json:"desired"`
-}
-
-// Conflicts lists the conflicts that the server would report if manager applied
-// desired to live, sorted by path, once for each owner. As on the server, the
-// manager's own client-side writes count as another owner's, and values are
-// compared as they are spelled, so 1000m conflicts with 1.
-//
-// Fields owned through another version of the API are matched by name, and
-// conflicts in the keyed lists of a custom resource are found only with its
-// [Schema]. Errors are of type [*InvalidError].
-func Conflicts(live, desired map[string]any, manager string, opts Options) ([]Conflict, error) {
-	p, err := newPrediction(live, desired, manager, opts)
-	if err != nil {
-		return nil, err
-	}
-	var found smdmerge.Conflicts
-	if _, _, err := p.apply(false); !errors.As(err, &found) && err != nil {
-		return nil, errUnmergeable(desiredInput)
-	}
-	slices.SortFunc(found, func(a, b smdmerge.Conflict) int {
-		return cmp.Or(a.Path.Compare(b.Path), cmp.Compare(a.Manager, b.Manager))
-	})
-	var conflicts []Conflict
-	lists := listIndexes{}
-	for _, f := range found {
-		i, _ := strconv.Atoi(f.Manager)
-		c := Conflict{Path: pathOf(f.Path), Owner: p.ownership.entries[i].Owner}
-		c.Live, _ = lookup(p.schema.root, live, c.Path.steps, lists.find)
-		c.Desired, _ = lookup(p.schema.root, desired, c.Path.steps, lists.find)
-		conflicts = append(conflicts, c)
-	}
-	return conflicts, nil
-}
-
-// listIndexes finds many items of one list without a search for each. It knows
-// a list by the address of its first item.
-type listIndexes map[*any]indexed
-
-func (l listIndexes) find(s step, n *node, items []any) int {
-	if len(items) == 0 || !n.associative() || s.kind == indexStep {
-		return s.find(n, items)
-	}
-	x, ok := l[&items[0]]
-	if !ok {
-		x = n.index(items)
-		l[&items[0]] = x
-	}
-	if i, ok := x.position[n.id(s.newItem())]; ok {
-		return i
-	}
-	return -1
-}
 
 // ServerSide predicts the object, with its managedFields, that the server would
 // store if manager applied desired to live and forced any conflicts. live may
@@ -160,14 +97,11 @@ type prediction struct {
 }
 
 func newPrediction(live, desired map[string]any, manager string, opts Options) (*prediction, error) {
-	if desired == nil {
-		return nil, &InvalidError{Input: desiredInput, Reason: "it is nil"}
-	}
-	if manager == "" {
-		return nil, &InvalidError{Input: "field manager", Reason: "it is empty"}
-	}
 	p := &prediction{schema: opts.schemaFor(desired, live), ownership: &Ownership{}}
-	var err error
+	err := p.schema.validateApply(live, desired, manager)
+	if err != nil {
+		return nil, err
+	}
 	if p.desired, err = p.schema.typed(p.schema.ownable(desired, live), desiredInput); err != nil {
 		return nil, err
 	}
@@ -180,12 +114,11 @@ func newPrediction(live, desired map[string]any, manager string, opts Options) (
 			return nil, err
 		}
 		if len(p.ownership.entries) == 0 {
-			// The server credits all of an untracked object to this name.
 			fields, err := p.live.ToFieldSet()
 			if err != nil {
 				return nil, errUnmergeable(liveInput)
 			}
-			p.ownership.entries = []entry{{Owner{Manager: "before-first-apply", Operation: OperationUpdate, APIVersion: apiVersion}, fields}}
+			p.ownership.entries = []entry{{untrackedOwner(apiVersion), fields}}
 		}
 	}
 	p.applier = slices.IndexFunc(p.ownership.entries, func(e entry) bool { return e.applies(manager) })
@@ -197,10 +130,27 @@ func newPrediction(live, desired map[string]any, manager string, opts Options) (
 	return p, nil
 }
 
-func (s *Schema) typed(object map[string]any, input string, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
-	if err := validate(s, object, input, len(options) == 0); err != nil {
-		return nil, err
+// untrackedOwner is whom the server credits with all of an object that has no
+// managedFields.
+func untrackedOwner(apiVersion string) Owner {
+	return Owner{Manager: "before-first-apply", Operation: OperationUpdate, APIVersion: apiVersion}
+}
+
+// validateApply checks the inputs of a server-side apply.
+func (s *Schema) validateApply(live, desired map[string]any, manager string) error {
+	if desired == nil {
+		return &InvalidError{Input: desiredInput, Reason: "it is nil"}
 	}
+	if manager == "" {
+		return &InvalidError{Input: "field manager", Reason: "it is empty"}
+	}
+	if err := validate(s, s.ownable(desired, live), desiredInput, true); err != nil {
+		return err
+	}
+	return validate(s, s.ownable(live, live), liveInput, false)
+}
+
+func (s *Schema) typed(object map[string]any, input string, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
 	schema, root := s.structured()
 	v, err := typed.AsTyped(value.NewValueInterface(object), schema, root, options...)
 	if err != nil {

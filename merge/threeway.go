@@ -19,7 +19,8 @@ import (
 //     strings it is the empty string, as on creation. A custom resource that can
 //     store a null gets one.
 //   - Choosing one of several alternatives (a volume's source, a probe's
-//     handler, the Recreate strategy) clears the others.
+//     handler, the Recreate strategy) clears the others. So does a port that
+//     takes the name of another, whoever gave that one its number.
 //   - A Secret's stringData is merged into its data.
 //
 // Errors are of type [*InvalidError].
@@ -224,12 +225,12 @@ func (m *merger) list(n *node, oldItems, liveItems, desiredItems []any) []any {
 	}
 
 	out := make([]any, 0, max(len(liveItems), len(desiredItems)))
-	vacated := -1
+	vacated, displaced := -1, displacedBy(n, desiredItems)
 	for i, id := range live.ids {
 		switch first := firstOfItsKey(id); {
 		case desired.has(id):
 			out, runs = append(out, runs[0]...), runs[1:]
-		case !old.has(id) && !desired.has(first):
+		case !old.has(id) && !desired.has(first) && !displaced(liveItems[i]):
 			out = append(out, liveItems[i])
 		case vacated < 0:
 			vacated = len(out)
@@ -238,6 +239,22 @@ func (m *merger) list(n *node, oldItems, liveItems, desiredItems []any) []any {
 	// With no item in common, the new ones go where the dropped ones were.
 	return slices.Insert(out, max(vacated, 0), leading...)
 }
+
+// displacedBy returns a function that tells whether a live item has a name that
+// one of the desired items needs. A Service's unnamed port must be its only one.
+func displacedBy(list *node, desired []any) func(item any) bool {
+	if list.elem == nil || !list.elem.uniqueName || len(desired) == 0 {
+		return func(any) bool { return false }
+	}
+	names := map[string]bool{}
+	for _, item := range desired {
+		names[nameOfItem(item)] = true
+	}
+	names[""] = slices.Contains(list.keys, "port")
+	return func(item any) bool { return names[nameOfItem(item)] }
+}
+
+func nameOfItem(item any) string { return asString(asMap(item)["name"]) }
 
 // firstOfItsKey strips the rank from the identity of a repeated item.
 func firstOfItsKey(id string) string {

@@ -1,6 +1,9 @@
 package merge
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // validator checks the shape of an object as far down as merging goes. What
 // lies inside a value that is replaced whole is left to the server.
@@ -17,6 +20,18 @@ func (v *validator) fail(reason string) error {
 func validate(s *Schema, object map[string]any, input string, uniqueKeys bool) error {
 	v := validator{input: input, uniqueKeys: uniqueKeys, at: make(trail, 0, 12)}
 	return v.value(s.root, object)
+}
+
+const listedTwice = "the item is listed twice, which server-side apply refuses"
+
+// Duplicate finds a list item whose key an earlier item has too, such as a
+// variable that env sets twice. Only a client-side write can store one.
+func Duplicate(object map[string]any, opts Options) (path Path, found bool) {
+	fault, ok := errors.AsType[*InvalidError](validate(opts.schemaFor(object), object, desiredInput, true))
+	if !ok || fault.Reason != listedTwice {
+		return Path{}, false
+	}
+	return fault.Path, true
 }
 
 func describe(v any) string {
@@ -73,14 +88,14 @@ func (v *validator) object(n *node, fields map[string]any) (first error) {
 }
 
 func (v *validator) list(n *node, items []any) (err error) {
-	seen := map[string]bool{}
+	seen := make(map[string]bool, len(items))
 	for i := 0; i < len(items) && err == nil; i++ {
 		v.at.push(n.step(items[i], i))
 		switch id := n.id(items[i]); {
 		case id == "":
 			err = v.fail(fmt.Sprintf("the item must be a map with the keys %q", n.keys))
 		case v.uniqueKeys && seen[id]:
-			err = v.fail("the item is listed twice, which server-side apply refuses")
+			err = v.fail(listedTwice)
 		default:
 			seen[id] = true
 			err = v.value(n.elem, items[i])
