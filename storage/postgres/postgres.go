@@ -42,21 +42,16 @@ type Store struct {
 
 var _ storage.Store = (*Store)(nil)
 
-// ErrConnString reports a connection string that pgx does not accept. The
-// parser's own message is withheld, as it may quote the password.
-var ErrConnString = errors.New("the PostgreSQL connection string is not valid, or names a file that cannot be read")
-
 // Open connects to a database, and creates Helm's tables if they are missing.
-// connString is a URL or a list of keyword=value pairs, as [pgxpool.ParseConfig]
-// describes; as with libpq, the PG* variables supply what it leaves out. Close
-// the store when done.
+// connString is a URL or a list of keyword=value pairs, as Helm takes it or as
+// [pgxpool.ParseConfig] describes; as with libpq, the PG* variables supply what
+// it leaves out. With no sslmode, a server that offers no TLS is refused, except
+// over a Unix socket. The store works behind a pooler in transaction mode, such
+// as PgBouncer. Close it when done.
 func Open(ctx context.Context, connString string, opts Options) (*Store, error) {
-	if strings.TrimSpace(connString) == "" {
-		return nil, fmt.Errorf("%w: it is empty", ErrConnString)
-	}
-	config, err := pgxpool.ParseConfig(connString)
+	config, err := parseConnString(connString)
 	if err != nil {
-		return nil, ErrConnString
+		return nil, err
 	}
 	s := &Store{codec: release.Codec{MaxBytes: opts.MaxRecordBytes}}
 	if s.locker, err = lease.New(locks{s}, opts.Lock); err != nil {
@@ -71,6 +66,9 @@ func Open(ctx context.Context, connString string, opts Options) (*Store, error) 
 	}
 	if err := s.createTables(ctx); err != nil {
 		s.Close()
+		if strings.Contains(err.Error(), "server refused TLS connection") { // pgx exports no type for it
+			err = fmt.Errorf("%w; release records hold Secrets, so set sslmode=disable only if the network is trusted", err)
+		}
 		return nil, fmt.Errorf("opening the release database: %w", err)
 	}
 	return s, nil

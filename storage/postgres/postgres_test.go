@@ -209,3 +209,37 @@ func TestErrorsHideThePassword(t *testing.T) {
 		}
 	}
 }
+
+func TestServerWithoutTLSIsRefused(t *testing.T) {
+	t.Setenv("PGSSLMODE", "")
+	conn := strings.TrimSuffix(newConnString(t), "?sslmode=disable")
+	if _, err := postgres.Open(t.Context(), conn, postgres.Options{}); !strings.Contains(fmt.Sprint(err), "sslmode=disable") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOptionsOfHelmsDriver(t *testing.T) {
+	t.Parallel()
+	conn := strings.Replace(newConnString(t), "127.0.0.1", "db.invalid", 1)
+	open(t, conn+"&hostaddr=127.0.0.1&binary_parameters=yes&fallback_application_name=ci&options=-c+search_path%3Dpublic", postgres.Options{})
+}
+
+// Behind a pooler, the next transaction may run on another server connection.
+func TestNothingIsKeptInTheSession(t *testing.T) {
+	t.Parallel()
+	database := newDatabase(t)
+	var sent atomic.Int32
+	address := inspectRequests(t, func(kind byte, body []byte) {
+		if sent.Add(1); kind == 'P' && body[0] != 0 {
+			t.Errorf("a statement was prepared under a name: %q", body)
+		}
+	})
+	store := open(t, connString(address, database), postgres.Options{})
+	held, unlock, err := store.Lock(t.Context(), web, "test")
+	must(t, err)
+	must(t, store.Create(held, storagetest.Sample(web, 1)))
+	if list, err := store.List(held, storage.Query{}); err != nil || len(list) != 1 || sent.Load() == 0 {
+		t.Errorf("listed %v, %v, in %d messages", list, err, sent.Load())
+	}
+	must(t, unlock(t.Context()))
+}
