@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
 )
 
 // change is a file to write or, with nil data, to remove.
@@ -18,7 +20,7 @@ type change struct {
 }
 
 func (c change) done() bool {
-	current, err := os.ReadFile(c.path)
+	current, err := transfer.ReadFile(c.path, int64(len(c.data)))
 	if c.data == nil {
 		return errors.Is(err, fs.ErrNotExist)
 	}

@@ -52,6 +52,8 @@ var (
 	// ErrStaleLock means that the dependencies have changed since the lock file
 	// was written. [Update] writes a new one.
 	ErrStaleLock = errors.New("the lock file is out of step with the declared dependencies; update them")
+	// ErrTooMany means that there are more dependencies than Options.Load.MaxCharts.
+	ErrTooMany = errors.New("too many dependencies")
 	// ErrSeveralServers means that it is not clear whom Options.Access is for.
 	ErrSeveralServers = errors.New("credentials were given, but the dependencies are on several servers; configure them for each repository or registry instead")
 )
@@ -93,7 +95,7 @@ func fill(ctx context.Context, dir string, opts Options, useLock bool) (*Result,
 	if err != nil {
 		return nil, err
 	}
-	g := gatherer{opts: opts}
+	g := newGatherer(opts)
 	declared, err := g.expandNames(d.metadata.Dependencies)
 	if err != nil {
 		return nil, err
@@ -104,13 +106,9 @@ func fill(ctx context.Context, dir string, opts Options, useLock bool) (*Result,
 			return nil, err
 		}
 	}
-	for i, dependency := range declared {
-		state, url := d.status(dependency).State, dependency.Repository
-		switch {
-		case url == "" && state != Present && state != Unpacked:
+	for _, dependency := range declared {
+		if state := d.status(dependency).State; dependency.Repository == "" && state != Present && state != Unpacked {
 			return nil, &Error{dependency.Name, fmt.Errorf("it has no repository, so it must be under charts/, where its state is %q", state)}
-		case !useLock && url != d.metadata.Dependencies[i].Repository && url != remote.Redact(url):
-			return nil, &Error{dependency.Name, errors.New("its repository's URL holds a password or query, which the lock file would publish; give the repository its credentials apart from the URL")}
 		}
 	}
 	supplies, err := g.gather(ctx, wanted)
@@ -119,7 +117,7 @@ func fill(ctx context.Context, dir string, opts Options, useLock bool) (*Result,
 	}
 	lock := d.lock
 	if !useLock {
-		if lock, err = newLock(declared, supplies); err != nil {
+		if lock, err = newLock(publishable(d.metadata, declared), supplies); err != nil {
 			return nil, err
 		}
 	}
@@ -146,14 +144,14 @@ func newLock(declared []chart.Dependency, supplies []supply) (_ *chart.Lock, err
 }
 
 // Resolve returns c with the dependencies that it lacks, or holds in a version
-// out of range. It takes the versions in the chart's lock file if there is one,
-// and otherwise the newest in range. A complete chart is returned as it is,
-// without using the network.
+// out of range. It takes the versions in the chart's lock file, and otherwise the
+// newest in range; a lock file that is out of step gives a warning. A complete
+// chart is returned as it is, without using the network.
 func Resolve(ctx context.Context, c *chart.Chart, opts Options) (*chart.Chart, error) {
 	if c == nil {
 		return nil, errors.New("no chart")
 	}
-	return gatherer{opts: opts}.complete(ctx, c)
+	return newGatherer(opts).complete(ctx, c)
 }
 
 func (g gatherer) complete(ctx context.Context, c *chart.Chart) (*chart.Chart, error) {
@@ -171,7 +169,8 @@ func (g gatherer) complete(ctx context.Context, c *chart.Chart) (*chart.Chart, e
 	wanted := declared
 	if lock := c.Lock(); lock != nil {
 		if wanted, err = pinned(metadata, declared, lock); err != nil {
-			return nil, err
+			g.opts.warnf("the lock file of %s is out of step with its dependencies; only its versions that are still in range are used", metadata.Name)
+			wanted = stillPinned(declared, lock)
 		}
 	}
 	var lacking []chart.Dependency

@@ -147,7 +147,6 @@ func TestFailedUpdateChangesNothing(t *testing.T) {
 	server.Publish("blocked", "1.0.0")
 	charttest.Write(dir, "charts/blocked-1.0.0.tgz/in-the-way", nil)
 	declare(root, "ring", on("file://../ring", "ring", ""))
-	client := fetch.New(fetch.Options{Repositories: []repo.Repository{{Name: "signed", URL: server.URL + "?sig=hunter2"}}})
 	for second, want := range map[string]any{
 		on(server.URL, "swapped", ""):       new(*remote.DigestError),
 		on(server.URL, "absent", ""):        new(*remote.ChartNotFoundError),
@@ -155,14 +154,13 @@ func TestFailedUpdateChangesNothing(t *testing.T) {
 		on(server.URL, "blocked", ""):       new(*os.LinkError), // fails after db has been moved in
 		on(other.URL, "db", "", "alias: b"): new(*deps.Error),
 		on("@absent", "db", "", "alias: b"): new(*repo.UnknownRepositoryError),
-		on("@signed", "db", "", "alias: b"): new(*deps.Error),
 		on("", "vendored", ""):              new(*deps.Error),
 		on("file://../ring", "ring", ""):    new(*deps.Error),
 		on("file://../ring", "ring", "^2"):  new(*remote.VersionNotFoundError),
 	} {
 		declare(root, "shop", on(server.URL, "db", "^1"), second)
 		before := snapshot(dir)
-		if _, err := deps.Update(t.Context(), dir, deps.Options{Client: client}); !errors.As(err, want) || !maps.Equal(before, snapshot(dir)) {
+		if _, err := deps.Update(t.Context(), dir, deps.Options{}); !errors.As(err, want) || !maps.Equal(before, snapshot(dir)) {
 			t.Errorf("%s gave %v, and left %q", second, err, slices.Sorted(maps.Keys(snapshot(dir))))
 		}
 	}
@@ -238,5 +236,53 @@ func TestUpdateWarnsOfAnUnpackedTwin(t *testing.T) {
 	expectCharts(t, dir, "db db-1.0.0.tgz")
 	if len(warnings) != 1 || !strings.Contains(warnings[0], "charts/db also holds") {
 		t.Errorf("warnings %q", warnings)
+	}
+}
+
+func TestLockFileHoldsNoCredentials(t *testing.T) {
+	server := charttest.NewRepository(t, "hunter2")
+	server.Publish("db", "1.0.0")
+	url := strings.Replace(server.URL, "//", "//me:hunter2@", 1) + "?sig=hunter2"
+	opts := deps.Options{Client: fetch.New(fetch.Options{Repositories: []repo.Repository{{Name: "private", URL: url}}})}
+	dir := declare(t.TempDir(), "shop", on("@private", "db", "^1"))
+	charttest.Must(deps.Update(t.Context(), dir, opts))
+	if lock := snapshot(dir)["Chart.lock"]; strings.Contains(lock, "hunter2") || !strings.Contains(lock, server.URL) {
+		t.Errorf("the lock file holds:\n%s", lock)
+	}
+	server.Publish("db", "1.1.0")
+	charttest.Check(os.RemoveAll(filepath.Join(dir, "charts")))
+	charttest.Must(deps.Build(t.Context(), dir, opts))
+	expectCharts(t, dir, "db-1.0.0.tgz")
+}
+
+func TestStaleLockOfALocalDependency(t *testing.T) {
+	server, root := charttest.NewRepository(t, ""), t.TempDir()
+	server.Publish("db", "1.0.0")
+	server.Publish("cache", "1.0.0")
+	child := declare(root, "child", on(server.URL, "db", "^1"), on(server.URL, "cache", "^1"))
+	charttest.Must(deps.Update(t.Context(), child, deps.Options{}))
+	charttest.Check(os.RemoveAll(filepath.Join(child, "charts")))
+	server.Publish("db", "1.1.0")
+	server.Publish("cache", "2.0.0")
+	declare(root, "child", on(server.URL, "db", "^1"), on(server.URL, "cache", "^2"))
+
+	dir, before := declare(root, "shop", on("file://../child", "child", "")), snapshot(child)
+	var warnings []string
+	charttest.Must(deps.Update(t.Context(), dir, deps.Options{OnWarning: func(w string) { warnings = append(warnings, w) }}))
+	got := tree(charttest.Must(chart.LoadPath(dir, chart.LoadOptions{})))
+	if got != "shop-1.0.0[child-1.0.0[cache-2.0.0[] db-1.0.0[]]]" || len(warnings) != 1 || !maps.Equal(before, snapshot(child)) {
+		t.Errorf("got %s with the warnings %q, or the child changed", got, warnings)
+	}
+}
+
+func TestLocalDependenciesAreBounded(t *testing.T) {
+	root := t.TempDir()
+	dir := declare(root, "c0")
+	for i := range 40 { // each level doubles the work
+		name := fmt.Sprint("c", i)
+		dir = declare(root, fmt.Sprint("c", i+1), on("file://../"+name, name, ""), on("file://../"+name, name, "", "alias: b"))
+	}
+	if _, err := deps.Update(t.Context(), dir, deps.Options{Load: chart.LoadOptions{MaxCharts: 100}}); !errors.Is(err, deps.ErrTooMany) {
+		t.Error(err)
 	}
 }

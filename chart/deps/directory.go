@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
 )
 
 // State is how a dependency stands in charts/.
@@ -131,7 +132,7 @@ func openDirectory(path string, opts chart.LoadOptions) (*directory, error) {
 func describe(dir string, opts chart.LoadOptions, others ...string) (*chart.Chart, error) {
 	var files []chart.File
 	for _, name := range append([]string{"Chart.yaml"}, others...) {
-		data, err := os.ReadFile(filepath.Join(dir, name))
+		data, err := transfer.ReadFile(filepath.Join(dir, name), transfer.MaxSmallBytes)
 		if err == nil {
 			files = append(files, chart.File{Name: name, Data: data})
 		} else if !errors.Is(err, fs.ErrNotExist) {

@@ -2,6 +2,7 @@ package deps
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/fetch"
@@ -58,7 +60,14 @@ type gatherer struct {
 	opts Options
 	// parents are the directories of the charts whose file:// dependencies led here.
 	parents []string
+	// seen counts the declared dependencies, those of file:// dependencies included.
+	seen *int
 }
+
+// defaultMaxDependencies is the default of [chart.LoadOptions.MaxCharts].
+const defaultMaxDependencies = 2000
+
+func newGatherer(opts Options) gatherer { return gatherer{opts: opts, seen: new(int)} }
 
 func (g gatherer) client() *fetch.Client {
 	if g.opts.Client == nil {
@@ -69,6 +78,11 @@ func (g gatherer) client() *fetch.Client {
 
 // expandNames replaces "@name" and "alias:name" by the repository's URL.
 func (g gatherer) expandNames(declared []chart.Dependency) ([]chart.Dependency, error) {
+	limit := cmp.Or(g.opts.Load.MaxCharts, defaultMaxDependencies)
+	if *g.seen += len(declared); *g.seen > limit {
+		return nil, fmt.Errorf("%w: over %d, counting those of file:// dependencies", ErrTooMany, limit)
+	}
+	repositories := sync.OnceValues(g.client().Repositories)
 	expanded := slices.Clone(declared)
 	for i, d := range declared {
 		name, ok := strings.CutPrefix(d.Repository, "@")
@@ -78,7 +92,7 @@ func (g gatherer) expandNames(declared []chart.Dependency) ([]chart.Dependency, 
 		if !ok {
 			continue
 		}
-		config, err := g.client().Repositories()
+		config, err := repositories()
 		if err != nil {
 			return nil, err
 		}
@@ -169,6 +183,9 @@ func (g gatherer) origin(repository string) string {
 
 // local loads a file:// dependency, together with whatever it lacks itself.
 func (g gatherer) local(ctx context.Context, path string, d chart.Dependency) (*chart.Chart, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	if g.opts.Dir == "" {
 		return nil, errors.New("a file:// repository needs the chart's directory")
 	}

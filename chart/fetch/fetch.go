@@ -6,6 +6,8 @@
 //	stable/web                              a chart in a named repository
 //	oci://registry.example/charts/web       a chart in a registry
 //
+// URLs of other schemes, such as s3://, need a [remote.Fetcher].
+//
 // Digests are always checked, and signatures on request. Nothing is read from
 // the environment or the home directory, and nothing is written, unless
 // [Options] names it.
@@ -13,6 +15,7 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +48,9 @@ type Options struct {
 	// CacheDir keeps downloaded archives by their digest, in the layout of
 	// Helm 4's content cache. Many processes can share it.
 	CacheDir string
+	// MaxCacheBytes limits the archives in CacheDir; the least recently used are
+	// removed first. Zero means [DefaultMaxCacheBytes].
+	MaxCacheBytes int64
 	// RegistryConfigFiles and RegistryCredentials supply credentials for OCI
 	// registries; see ConfigFiles and Credentials in the Options of package oci.
 	RegistryConfigFiles []string
@@ -81,7 +87,8 @@ type Request struct {
 }
 
 // IndexUse says when to use an index saved in Options.IndexDir. One that lacks
-// the version asked for is never the last word: the server is asked then.
+// the version asked for, or lists an archive that has since been replaced or
+// moved, is never the last word: the server is asked then.
 type IndexUse int
 
 const (
@@ -129,6 +136,7 @@ var errNoClient = errors.New("the fetch client was not made by fetch.New")
 // New returns a client. It does no I/O.
 func New(opts Options) *Client {
 	opts.Remote = transfer.WithDefaults(opts.Remote)
+	opts.MaxCacheBytes = cmp.Or(max(opts.MaxCacheBytes, 0), DefaultMaxCacheBytes)
 	opts.Repositories = slices.Clone(opts.Repositories)
 	opts.RegistryConfigFiles = slices.Clone(opts.RegistryConfigFiles)
 	return &Client{opts: opts}
@@ -159,11 +167,10 @@ func (c *Client) GetAll(ctx context.Context, requests []Request) ([]*Result, err
 	}
 	results := make([]*Result, len(requests))
 	err := parallel.Each(ctx, len(requests), maxParallel, func(i int) error {
-		found, err := locators[i](ctx)
-		if err == nil {
+		return locators[i](ctx, func(found *location) (err error) {
 			results[i], err = c.obtain(ctx, found, requests[i])
-		}
-		return err
+			return err
+		})
 	})
 	if err != nil {
 		return nil, err
@@ -177,7 +184,7 @@ func (c *Client) ReadURL(ctx context.Context, url string, access remote.Access) 
 	if !c.usable() {
 		return nil, errNoClient
 	}
-	u, err := transfer.ParseURL(url)
+	u, err := transfer.ParseURL(url, c.opts.Remote)
 	if err != nil {
 		return nil, err
 	}
@@ -196,11 +203,11 @@ func (c *Client) obtain(ctx context.Context, l *location, r Request) (result *Re
 		result.Chart, err = chart.LoadPath(l.source, c.opts.Load)
 		return result, err
 	}
-	cache := cache(c.opts.CacheDir)
+	cache := cache{c.opts.CacheDir, c.opts.MaxCacheBytes, c.opts.Remote.MaxArchiveBytes}
 	if l.local {
-		cache = ""
+		cache.dir = ""
 	}
-	if result.Archive, result.Cached = cache.get(l.digest, pinned); !result.Cached {
+	if result.Archive, result.Cached = cache.get(cmp.Or(l.digest, pinned)); !result.Cached {
 		if result.Archive, err = l.download(ctx); err != nil {
 			return nil, err
 		}
@@ -223,7 +230,7 @@ func (c *Client) obtain(ctx context.Context, l *location, r Request) (result *Re
 	}
 	if !result.Cached {
 		if err := cache.put(result.Digest, result.Archive); err != nil {
-			result.Warnings = append(result.Warnings, "the chart was not cached: "+err.Error())
+			result.Warnings = append(result.Warnings, "the chart cache could not be updated: "+err.Error())
 		}
 	}
 	return result, nil
@@ -244,14 +251,17 @@ func verify(ctx context.Context, l *location, r Request, result *Result) (err er
 		return nil
 	}
 	result.Provenance, err = l.provenance(ctx)
-	if err != nil && !errors.Is(err, remote.ErrNotFound) {
+	switch {
+	case err != nil && ctx.Err() != nil:
 		return err
-	}
-	if r.Keyring == nil {
+	case r.Keyring == nil:
+		// Servers answer in many ways for a missing file: S3 with 403, for one.
 		if err != nil {
-			result.Warnings = append(result.Warnings, result.FileName+" has no provenance file")
+			result.Warnings = append(result.Warnings, fmt.Sprintf("%s has no provenance file: %v", result.FileName, err))
 		}
 		return nil
+	case err != nil && !errors.Is(err, remote.ErrNotFound):
+		return fmt.Errorf("cannot verify %s without its provenance file: %w", result.FileName, err)
 	}
 	if result.Verification, err = r.Keyring.Verify(result.FileName, result.Archive, result.Provenance); err != nil {
 		return err
@@ -259,7 +269,7 @@ func verify(ctx context.Context, l *location, r Request, result *Result) (err er
 	// Indexes and tags are not signed, so they could offer another signed chart,
 	// or an old version with known faults, in place of the one asked for.
 	m := result.Chart.Metadata()
-	if l.name != "" && l.name != m.Name || versions.Valid(l.version) && !versions.Same(l.version, m.Version) {
+	if l.name != "" && l.name != m.Name || versions.Valid(l.version) && !versions.Covers(l.version, m.Version) {
 		detail := fmt.Sprintf("asked for %s %s, got %s %s", l.name, l.version, m.Name, m.Version)
 		return &provenance.Error{File: result.FileName, Reason: provenance.OtherFile, Detail: detail}
 	}

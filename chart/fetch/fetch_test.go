@@ -1,15 +1,18 @@
 package fetch_test
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/fetch"
@@ -189,5 +192,92 @@ func TestHelmPaths(t *testing.T) {
 	want := "/h/.config/helm/repositories.yaml /x/helm/repository /c /h/.config/helm/registry/config.json /h/.docker/config.json /d/starters /h/.gnupg/pubring.gpg"
 	if strings.Join(got, " ") != want {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestCacheEvictsTheLeastRecentlyUsed(t *testing.T) {
+	server, dir := charttest.NewRepository(t, ""), t.TempDir()
+	size := len(server.Publish("a", "1.0.0"))
+	server.Publish("b", "1.0.0")
+	server.Publish("c", "1.0.0")
+	strangers := []string{charttest.Write(dir, "my/notes.chart", make([]byte, 10*size)), charttest.Write(dir, "notes", nil)}
+	client := fetch.New(fetch.Options{CacheDir: dir, MaxCacheBytes: int64(size * 5 / 2)})
+	var hits string
+	for _, name := range strings.Fields("a b a c a b") {
+		for _, path := range cached(dir) { // a file system's clock may be coarse
+			charttest.Check(os.Chtimes(path, time.Time{}, charttest.Must(os.Stat(path)).ModTime().Add(-time.Hour)))
+		}
+		if charttest.Must(client.Get(t.Context(), fetch.Request{Ref: name, Repository: server.URL})).Cached {
+			hits += name
+		}
+	}
+	if hits != "aa" || len(cached(dir)) != 3 {
+		t.Errorf("hits %q; the cache holds %v", hits, cached(dir))
+	}
+	for _, path := range strangers {
+		charttest.Must(os.Stat(path))
+	}
+}
+
+func TestStaleSavedIndexIsNotTheLastWord(t *testing.T) {
+	server, dir := charttest.NewRepository(t, ""), t.TempDir()
+	archive := server.Publish("web", "1.0.0")
+	client := fetch.New(fetch.Options{Repositories: []repo.Repository{{Name: "mine", URL: server.URL}}, IndexDir: dir})
+	for why, entry := range map[string]string{"published again": "urls: [web-1.0.0.tgz], digest: " + transfer.Digest(nil), "moved": "urls: [former.tgz]"} {
+		charttest.Write(dir, "mine-index.yaml", []byte("apiVersion: v1\nentries: {web: [{name: web, version: 1.0.0, "+entry+"}]}"))
+		if got, err := client.Get(t.Context(), fetch.Request{Ref: "mine/web"}); err != nil || got.Digest != transfer.Digest(archive) {
+			t.Errorf("%s: %v", why, err)
+		}
+	}
+	server.Put("web-1.0.0.tgz", charttest.Archive("web", "1.0.0", "description: swapped"))
+	if _, err := client.Get(t.Context(), fetch.Request{Ref: "mine/web"}); !errors.As(err, new(*remote.DigestError)) {
+		t.Errorf("an archive that matches neither index: %v", err)
+	}
+}
+
+func TestUnavailableProvenanceStopsOnlyAVerification(t *testing.T) {
+	_, public := charttest.Keyrings(charttest.Key("signer", nil))
+	client := fetch.New(fetch.Options{Remote: charttest.Quick()})
+	for _, code := range []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusInternalServerError} {
+		request := fetch.Request{Provenance: true, Ref: charttest.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, ".prov") {
+				w.WriteHeader(code)
+			}
+			charttest.Must(w.Write(charttest.Archive("web", "1.0.0")))
+		}) + "/web-1.0.0.tgz"}
+		if got, err := client.Get(t.Context(), request); err != nil || got.Provenance != nil || len(got.Warnings) != 1 {
+			t.Errorf("%d: %+v, %v", code, got, err)
+		}
+		request.Keyring = charttest.Must(provenance.ParseKeyring(public))
+		if _, err := client.Get(t.Context(), request); err == nil {
+			t.Errorf("%d: an unsigned chart was verified", code)
+		}
+	}
+}
+
+func TestRepositoryCAServesTheRegistryInItsIndex(t *testing.T) {
+	handler, index := charttest.NewRegistry(), charttest.NewRepository(t, "")
+	registry := charttest.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		if len(r.TLS.PeerCertificates) > 0 {
+			t.Error("the repository's client certificate went to the registry")
+		}
+		handler.ServeHTTP(w, r)
+	}, tls.RequestClientCert)
+	base, archive := "oci"+strings.TrimPrefix(registry.URL, "https"), charttest.Archive("web", "1.0.0")
+	charttest.Must(oci.Push(t.Context(), base, archive, oci.PushOptions{Options: oci.Options{Access: remote.Access{CA: registry.Cert}}}))
+	index.List("web", "1.0.0", base+"/web:1.0.0", archive)
+	home := charttest.ServeTLS(t, index.ServeHTTP, tls.RequireAnyClientCert)
+	request := fetch.Request{Ref: "web", Repository: home.URL, Access: remote.Access{CA: home.Cert, Cert: home.Cert, Key: home.Key}}
+	if _, err := fetch.New(fetch.Options{}).Get(t.Context(), request); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestCredentialsInAConfiguredURLServeURLsBelowIt(t *testing.T) {
+	server := charttest.NewRepository(t, "pw")
+	server.Publish("web", "1.0.0")
+	client := fetch.New(fetch.Options{Repositories: []repo.Repository{{URL: strings.Replace(server.URL, "//", "//me:pw@", 1)}}})
+	if _, err := client.Get(t.Context(), fetch.Request{Ref: "web", Repository: server.URL}); err != nil {
+		t.Error(err)
 	}
 }

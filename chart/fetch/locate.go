@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -29,11 +28,23 @@ type location struct {
 	download, provenance  func(context.Context) ([]byte, error)
 }
 
-// locator finds a request's archive. Making one uses no network.
-type locator func(context.Context) (*location, error)
+// locator finds a request's archive, and passes it to obtain. If that fails, it
+// may try another. Making a locator uses no network.
+type locator func(ctx context.Context, obtain func(*location) error) error
+
+// once is a locator with one place to look.
+func once(find func(context.Context) (*location, error)) locator {
+	return func(ctx context.Context, obtain func(*location) error) error {
+		l, err := find(ctx)
+		if err != nil {
+			return err
+		}
+		return obtain(l)
+	}
+}
 
 func failed(err error) locator {
-	return func(context.Context) (*location, error) { return nil, err }
+	return func(context.Context, func(*location) error) error { return err }
 }
 
 func (b *batch) locator(r Request) locator {
@@ -53,16 +64,16 @@ func (b *batch) locator(r Request) locator {
 	case !strings.Contains(r.Ref, "://"):
 		return b.pathOrName(r)
 	}
-	return func(ctx context.Context) (*location, error) {
+	return once(func(ctx context.Context) (*location, error) {
 		source, err := b.byURL(r.Ref, r.Access)
 		if err != nil {
 			return nil, err
 		}
 		if strings.HasPrefix(r.Ref, oci.Scheme) {
-			return b.inRegistry(ctx, r.Ref, r.Version, source.Access, r.PlainHTTP)
+			return inRegistry(ctx, r.Ref, r.Version, b.registryOptions(source.Access, r.PlainHTTP))
 		}
 		return b.atURL(source)
-	}
+	})
 }
 
 // pathOrName prefers a path that exists to "repository/chart", as Helm does.
@@ -88,9 +99,9 @@ func (b *batch) pathOrName(r Request) locator {
 	}
 	source.Access = overlay(source.Access, r.Access)
 	if strings.HasPrefix(source.URL, oci.Scheme) {
-		return func(ctx context.Context) (*location, error) {
-			return b.inRegistry(ctx, strings.TrimRight(source.URL, "/")+"/"+name, r.Version, source.Access, r.PlainHTTP)
-		}
+		return once(func(ctx context.Context) (*location, error) {
+			return inRegistry(ctx, strings.TrimRight(source.URL, "/")+"/"+name, r.Version, b.registryOptions(source.Access, r.PlainHTTP))
+		})
 	}
 	return b.inRepository(source, name, r)
 }
@@ -98,22 +109,19 @@ func (b *batch) pathOrName(r Request) locator {
 func onDisk(file string, info fs.FileInfo, limit int64) locator {
 	l := &location{source: file, local: true, fileName: filepath.Base(file)}
 	l.download = func(context.Context) ([]byte, error) {
-		switch {
-		case !info.Mode().IsRegular():
+		if !info.Mode().IsRegular() {
 			return nil, &remote.ReferenceError{Reference: file, Reason: "only an archive has a digest or signature to check"}
-		case info.Size() > limit:
-			return nil, &remote.TooLargeError{URL: file, Limit: limit}
 		}
-		return os.ReadFile(file)
+		return transfer.ReadFile(file, limit)
 	}
 	l.provenance = func(context.Context) ([]byte, error) {
-		data, err := os.ReadFile(file + ".prov")
+		data, err := transfer.ReadFile(file+".prov", transfer.MaxSmallBytes)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, remote.ErrNotFound
 		}
 		return data, err
 	}
-	return func(context.Context) (*location, error) { return l, nil }
+	return once(func(context.Context) (*location, error) { return l, nil })
 }
 
 func (b *batch) atURL(source repo.Repository) (*location, error) {
@@ -121,11 +129,11 @@ func (b *batch) atURL(source repo.Repository) (*location, error) {
 	if err != nil {
 		return nil, err
 	}
-	return httpLocation(client, repo.Entry{URLs: []string{source.URL}}, source.URL)
+	return b.fileLocation(client, repo.Entry{URLs: []string{source.URL}}, source.URL)
 }
 
-func httpLocation(client *repo.Client, entry repo.Entry, address string) (*location, error) {
-	u, err := transfer.ParseURL(address)
+func (b *batch) fileLocation(client *repo.Client, entry repo.Entry, address string) (*location, error) {
+	u, err := transfer.ParseURL(address, b.opts.Remote)
 	if err != nil {
 		return nil, err
 	}
@@ -149,88 +157,61 @@ func (b *batch) inRepository(source repo.Repository, name string, r Request) loc
 	if err != nil {
 		return failed(err)
 	}
-	return func(ctx context.Context) (*location, error) {
-		entry, warnings, err := index.find(ctx, name, r.Version)
-		if err != nil {
-			return nil, err
+	return func(ctx context.Context, obtain func(*location) error) error {
+		from := func(x *repo.Index) error {
+			l, err := b.listed(ctx, index, x, name, r)
+			if err != nil {
+				return err
+			}
+			return obtain(l)
 		}
-		address, err := index.client.URL(entry)
-		if err != nil {
-			return nil, err
-		}
-		var l *location
-		if strings.HasPrefix(address, oci.Scheme) {
-			l, err = b.listedInRegistry(ctx, source, entry, address, r.PlainHTTP)
-		} else if l, err = httpLocation(index.client, entry, address); err == nil {
-			if l.digest = transfer.NormalDigest(entry.Digest); l.digest == "" && r.Digest == "" && r.Keyring == nil {
-				warnings = append(warnings, fmt.Sprintf("the index has no digest for %s %s, so the download cannot be checked", name, entry.Version))
+		if saved := index.saved(ctx); saved != nil {
+			if err := from(saved); !suggestsStaleIndex(err) {
+				return err
 			}
 		}
+		live, err := index.live(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		l.name, l.version, l.warnings = name, entry.Version, warnings
-		return l, nil
+		return from(live)
 	}
 }
 
-// listedInRegistry follows an index entry whose URL starts with oci://.
-func (b *batch) listedInRegistry(ctx context.Context, source repo.Repository, entry repo.Entry, address string, plainHTTP bool) (*location, error) {
-	access := source.Access.Anonymous()
-	access.CA, access.CAFile = nil, "" // they would shut out a public registry
-	if source.Access.PassCredentials || sameServer(source.URL, address, plainHTTP) {
-		access = source.Access
-	}
-	registry, err := b.byURL(address, access)
-	if err != nil {
-		return nil, err
-	}
-	version := entry.Version
-	if ref, err := oci.ParseReference(address); err == nil && ref.Tag != "" {
-		version = ""
-	}
-	l, err := b.inRegistry(ctx, address, version, registry.Access, plainHTTP)
-	if err != nil {
-		return nil, err
-	}
-	// Publishers put either the archive's digest or the manifest's in the index.
-	if want := transfer.NormalDigest(entry.Digest); want != "" && want != l.digest && !strings.HasSuffix(l.source, "@"+want) {
-		return nil, &remote.DigestError{URL: l.source, Want: want, Got: l.digest}
-	}
-	return l, nil
+// suggestsStaleIndex reports whether the server's index may succeed where a saved
+// one failed: a version was added, published again or moved, or its signed URL
+// has expired.
+func suggestsStaleIndex(err error) bool {
+	return errors.Is(err, remote.ErrNotFound) || errors.Is(err, remote.ErrUnauthorized) || errors.As(err, new(*remote.DigestError))
 }
 
-func sameServer(repository, registry string, plainHTTP bool) bool {
-	scheme := "https://"
-	if plainHTTP {
-		scheme = "http://"
-	}
-	a, errA := url.Parse(repository)
-	b, errB := url.Parse(scheme + strings.TrimPrefix(registry, oci.Scheme))
-	return errA == nil && errB == nil && transfer.Origin(a) == transfer.Origin(b)
-}
-
-func (b *batch) inRegistry(ctx context.Context, ref, version string, access remote.Access, plainHTTP bool) (*location, error) {
-	repository, err := oci.Open(ref, oci.Options{
-		Remote: b.opts.Remote, Access: access, PlainHTTP: plainHTTP,
-		ConfigFiles: b.opts.RegistryConfigFiles, Credentials: b.opts.RegistryCredentials,
-	})
+// listed follows the entry that x, read from index, has for a request.
+func (b *batch) listed(ctx context.Context, index *sharedIndex, x *repo.Index, name string, r Request) (*location, error) {
+	entry, err := x.Find(name, r.Version)
 	if err != nil {
 		return nil, err
 	}
-	artifact, err := repository.Resolve(ctx, version)
+	var warnings []string
+	for _, skipped := range x.Skipped {
+		if skipped.Name == name && entry.Version != r.Version && len(warnings) < 3 {
+			warnings = append(warnings, "an invalid index entry was skipped: "+skipped.String())
+		}
+	}
+	address, err := index.client.URL(entry)
 	if err != nil {
 		return nil, err
 	}
-	l := &location{
-		source:     artifact.Reference.String(),
-		name:       path.Base(artifact.Reference.Repository),
-		digest:     artifact.ArchiveDigest,
-		download:   func(ctx context.Context) ([]byte, error) { return repository.Download(ctx, artifact) },
-		provenance: func(ctx context.Context) ([]byte, error) { return repository.Provenance(ctx, artifact) },
+	var l *location
+	if strings.HasPrefix(address, oci.Scheme) {
+		l, err = b.listedInRegistry(ctx, index.source, entry, address, r.PlainHTTP)
+	} else if l, err = b.fileLocation(index.client, entry, address); err == nil {
+		if l.digest = transfer.NormalDigest(entry.Digest); l.digest == "" && r.Digest == "" && r.Keyring == nil {
+			warnings = append(warnings, fmt.Sprintf("the index has no digest for %s %s, so the download cannot be checked", name, entry.Version))
+		}
 	}
-	if !strings.Contains(ref, "@") { // beside a digest, a tag decides nothing
-		l.version = artifact.Reference.Tag
+	if err != nil {
+		return nil, err
 	}
+	l.name, l.version, l.warnings = name, entry.Version, warnings
 	return l, nil
 }

@@ -54,11 +54,23 @@ func (b *batch) byURL(address string, access remote.Access) (repo.Repository, er
 			closest, longest = known, len(prefix)
 		}
 	}
+	if user := userOf(closest.URL); user != nil && userOf(address) == nil {
+		password, _ := user.Password()
+		closest.Access = overlay(remote.Access{Username: user.Username(), Password: password}, closest.Access)
+	}
 	source := repo.Repository{URL: address, Access: overlay(closest.Access, access)}
 	if strings.TrimRight(closest.URL, "/") == strings.TrimRight(address, "/") {
 		source.Name = closest.Name
 	}
 	return source, nil
+}
+
+// userOf returns the credentials in an http or https URL, or nil.
+func userOf(address string) *url.Userinfo {
+	if u, err := url.Parse(address); err == nil && transfer.IsHTTP(u) {
+		return u.User
+	}
+	return nil
 }
 
 // comparableURL returns an origin and clean path that ends in a slash.
@@ -91,21 +103,21 @@ func overlay(configured, given remote.Access) remote.Access {
 type sharedIndex struct {
 	source repo.Repository
 	client *repo.Client
-	file   string // the saved copy; empty for none
+	dir    string // of the saved copy; empty for none
 	names  []string
 
-	savedOnce, liveOnce sync.Once
-	saved, live         *repo.Index
-	liveErr             error
+	savedOnce, liveOnce   sync.Once
+	savedIndex, liveIndex *repo.Index
+	liveErr               error
 }
 
 func (b *batch) index(source repo.Repository, name string, saved bool) (*sharedIndex, error) {
-	var file string
-	if b.opts.IndexDir != "" && saved {
-		file, _ = source.IndexPath(b.opts.IndexDir) // none without a name
+	var dir string
+	if saved && source.Name != "" {
+		dir = b.opts.IndexDir
 	}
 	for _, index := range b.indexes {
-		if index.file == file && reflect.DeepEqual(index.source, source) {
+		if index.dir == dir && index.source.URL == source.URL && reflect.DeepEqual(index.source, source) {
 			index.names = append(index.names, name)
 			return index, nil
 		}
@@ -114,33 +126,22 @@ func (b *batch) index(source repo.Repository, name string, saved bool) (*sharedI
 	if err != nil {
 		return nil, err
 	}
-	index := &sharedIndex{source: source, client: client, file: file, names: []string{name}}
+	index := &sharedIndex{source: source, client: client, dir: dir, names: []string{name}}
 	b.indexes = append(b.indexes, index)
 	return index, nil
 }
 
-func (s *sharedIndex) find(ctx context.Context, name, version string) (repo.Entry, []string, error) {
+// saved returns nil if the saved copy is not to be used, missing or damaged.
+func (s *sharedIndex) saved(ctx context.Context) *repo.Index {
 	s.savedOnce.Do(func() {
-		if s.file != "" {
-			s.saved, _ = repo.ReadIndexFile(s.file, s.names...) // if missing or damaged, ask the server
+		if s.dir != "" {
+			s.savedIndex, _ = s.client.SavedIndex(ctx, s.dir, s.names...)
 		}
 	})
-	index := s.saved
-	entry, err := index.Find(name, version)
-	if err != nil {
-		s.liveOnce.Do(func() { s.live, s.liveErr = s.client.Index(ctx, s.names...) })
-		if index, err = s.live, s.liveErr; err == nil {
-			entry, err = index.Find(name, version)
-		}
-	}
-	if err != nil {
-		return repo.Entry{}, nil, err
-	}
-	var warnings []string
-	for _, skipped := range index.Skipped {
-		if skipped.Name == name && entry.Version != version && len(warnings) < 3 {
-			warnings = append(warnings, "an invalid index entry was skipped: "+skipped.String())
-		}
-	}
-	return entry, warnings, nil
+	return s.savedIndex
+}
+
+func (s *sharedIndex) live(ctx context.Context) (*repo.Index, error) {
+	s.liveOnce.Do(func() { s.liveIndex, s.liveErr = s.client.Index(ctx, s.names...) })
+	return s.liveIndex, s.liveErr
 }

@@ -3,9 +3,11 @@ package oci
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry"
@@ -34,30 +36,36 @@ type Options struct {
 	Credentials func(ctx context.Context, registry string) (remote.Access, error)
 	// ConfigFiles are paths of files in the format of Docker's config.json,
 	// such as Helm's registry/config.json, searched in order. The credential
-	// helpers that they name are run from the PATH.
+	// helpers that they name are run from the PATH. A file or helper that fails
+	// is passed over, and named in the error if the registry then refuses.
 	ConfigFiles []string
 }
 
 // connection is an authenticating client for one registry.
 type connection struct {
 	registry string
+	path     string // of the repository; empty for a login
 	opts     Options
 	transfer *transfer.Client
 	auth     *auth.Client
+	// unreadable is why the last look for credentials passed over a config file.
+	unreadable atomic.Pointer[CredentialsError]
 }
 
-func connect(host string, opts Options) (*connection, error) {
+func connect(host, path string, opts Options) (*connection, error) {
 	home := &url.URL{Scheme: "https", Host: registry.Reference{Registry: host}.Host()}
 	if opts.PlainHTTP {
 		home.Scheme = "http"
 	}
-	tlsOnly := opts.Access // the registry's challenge decides how the rest is used
-	tlsOnly.Username, tlsOnly.Password, tlsOnly.Token, tlsOnly.PassCredentials = "", "", "", false
+	// The registry's challenge decides how a password or token is used. The client
+	// certificate is passed on to the token service, but not along a redirect.
+	tlsOnly := opts.Access
+	tlsOnly.Username, tlsOnly.Password, tlsOnly.Token, tlsOnly.PassCredentials = "", "", "", true
 	t, err := transfer.New(home, tlsOnly, opts.Remote)
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{registry: host, opts: opts, transfer: t}
+	c := &connection{registry: host, path: path, opts: opts, transfer: t}
 	c.auth = &auth.Client{
 		Client:   t.HTTP,
 		Cache:    auth.NewCache(),
@@ -72,10 +80,10 @@ func connect(host string, opts Options) (*connection, error) {
 	return c, nil
 }
 
-func (c *connection) repository(path string) *orasremote.Repository {
+func (c *connection) repository() *orasremote.Repository {
 	return &orasremote.Repository{
 		Client:           c.auth,
-		Reference:        registry.Reference{Registry: c.registry, Repository: path},
+		Reference:        registry.Reference{Registry: c.registry, Repository: c.path},
 		PlainHTTP:        c.opts.PlainHTTP,
 		MaxMetadataBytes: transfer.MaxSmallBytes,
 		TagListMaxPages:  maxTags / 50,
@@ -84,12 +92,17 @@ func (c *connection) repository(path string) *orasremote.Repository {
 
 // do runs an exchange with retries, and gives its failure a type.
 func (c *connection) do(ctx context.Context, shown string, exchange func() error) error {
-	return c.transfer.Retry(ctx, func() error {
+	err := c.transfer.Retry(ctx, func() error {
 		if err := exchange(); err != nil {
 			return translate(shown, err)
 		}
 		return nil
 	})
+	// Some registries answer 404 for what the caller may not see.
+	if cause := c.unreadable.Load(); cause != nil && (errors.Is(err, remote.ErrUnauthorized) || errors.Is(err, remote.ErrNotFound)) {
+		return fmt.Errorf("%w; could not read the %w", err, cause)
+	}
+	return err
 }
 
 func translate(shown string, err error) error {

@@ -5,11 +5,8 @@ package oci
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -49,30 +46,42 @@ func Open(ref string, opts Options) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := connect(parsed.Registry, opts)
+	conn, err := connect(parsed.Registry, parsed.Repository, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Repository{ref: parsed, conn: conn, oras: conn.repository(parsed.Repository)}, nil
+	return &Repository{ref: parsed, conn: conn, oras: conn.repository()}, nil
 }
 
 func (r *Repository) name() string {
 	return Reference{Registry: r.ref.Registry, Repository: r.ref.Repository}.String()
 }
 
-// Versions lists the tags that are semantic versions, newest first. Tags with
-// a leading "v" count only if there are no others, since a container image of
-// the same name is often tagged that way.
+// Versions lists the tags that are semantic versions, newest first. Tags such as
+// v1.2.0, and after them such as 1.2 or 2025.04.09, count only if there are no
+// others, since a container image of the same name is often tagged that way.
 func (r *Repository) Versions(ctx context.Context) ([]string, error) {
 	if r == nil || r.conn == nil {
 		return nil, errNotOpen
 	}
-	var tags []string
+	var plain, prefixed, loose []string
 	err := r.conn.do(ctx, r.name(), func() error {
-		tags = nil
+		plain, prefixed, loose = nil, nil, nil
+		count := 0
 		return r.oras.Tags(ctx, "", func(page []string) error {
-			if tags = append(tags, page...); len(tags) > maxTags {
+			if count += len(page); count > maxTags {
 				return fmt.Errorf("more than %d tags", maxTags)
+			}
+			for _, tag := range page {
+				switch version := versionOf(tag); {
+				case !strings.Contains(tag, ".") || !isTag(tag) || !versions.Valid(version):
+				case !versions.Exact(version):
+					loose = append(loose, version)
+				case strings.HasPrefix(tag, "v"):
+					prefixed = append(prefixed, version)
+				default:
+					plain = append(plain, version)
+				}
 			}
 			return nil
 		})
@@ -80,24 +89,14 @@ func (r *Repository) Versions(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var plain, prefixed []string
-	for _, tag := range tags {
-		switch {
-		case !isVersionTag(tag):
-		case strings.HasPrefix(tag, "v"):
-			prefixed = append(prefixed, versionOf(tag))
-		default:
-			plain = append(plain, versionOf(tag))
+	for _, found := range [][]string{plain, prefixed, loose} {
+		if found != nil {
+			versions.Sort(found, func(v string) string { return v })
+			return found, nil
 		}
 	}
-	if plain == nil {
-		plain = prefixed
-	}
-	versions.Sort(plain, func(v string) string { return v })
-	return plain, nil
+	return nil, nil
 }
-
-func isVersionTag(tag string) bool { return versions.Exact(versionOf(tag)) }
 
 // Artifact is one version of a chart in a registry.
 type Artifact struct {
@@ -111,9 +110,9 @@ type Artifact struct {
 	archive, provenance ocispec.Descriptor
 }
 
-// Resolve finds a version, and reads its manifest. The version is exact, a
-// range, another tag, or empty for the newest that is not a prerelease. A tag
-// or digest in the repository's reference takes its place.
+// Resolve finds a version, and reads its manifest. A tag that is spelled like
+// version wins; otherwise version is a range, or empty for the newest that is
+// not a prerelease. A tag or digest in the repository's reference takes its place.
 func (r *Repository) Resolve(ctx context.Context, version string) (*Artifact, error) {
 	if r == nil || r.conn == nil {
 		return nil, errNotOpen
@@ -126,19 +125,22 @@ func (r *Repository) Resolve(ctx context.Context, version string) (*Artifact, er
 	if ref.Digest != "" {
 		return r.manifest(ctx, ref)
 	}
-	if ref.Tag == "" && (versions.Exact(version) || rangeErr != nil) {
-		if !isTag(version) {
-			return nil, &remote.ReferenceError{Reference: version, Reason: "not a version, a version range or a tag"}
-		}
-		ref.Tag = version
+	isRange := ref.Tag == "" && rangeErr == nil && !versions.Exact(version)
+	if version = cmp.Or(ref.Tag, version); !isRange && !isTag(version) {
+		return nil, &remote.ReferenceError{Reference: version, Reason: "not a version, a version range or a tag"}
 	}
 	var missing error
-	if ref.Tag != "" {
+	if isTag(version) {
+		ref.Tag = version
 		artifact, err := r.manifest(ctx, ref)
-		if !errors.Is(err, remote.ErrNotFound) || !versions.Exact(ref.Tag) {
+		switch {
+		case isRange && (errors.Is(err, remote.ErrNotFound) || errors.Is(err, remote.ErrUnauthorized) || errors.Is(err, ErrNotAChart)):
+			// No chart has the tag 2.1, so it means 2.1.x.
+		case errors.Is(err, remote.ErrNotFound) && versions.Exact(version):
+			missing = err // 1.0.0 may be there as 1.0.0+a; if not, name its neighbours
+		default:
 			return artifact, err
 		}
-		version, missing = ref.Tag, err // 1.0.0 may be there as 1.0.0+a; if not, name its neighbours
 	}
 	available, err := r.Versions(ctx)
 	if err != nil {
@@ -148,44 +150,6 @@ func (r *Repository) Resolve(ctx context.Context, version string) (*Artifact, er
 		return nil, err
 	}
 	return r.manifest(ctx, ref)
-}
-
-func (r *Repository) manifest(ctx context.Context, ref Reference) (*Artifact, error) {
-	var data []byte
-	var promised ocispec.Descriptor
-	err := r.conn.do(ctx, ref.String(), func() (err error) {
-		var body io.ReadCloser
-		if promised, body, err = r.oras.FetchReference(ctx, cmp.Or(ref.Digest, tagOf(ref.Tag))); err != nil {
-			return err
-		}
-		defer body.Close()
-		data, err = (&transfer.Body{Reader: body, URL: ref.String(), Total: promised.Size, Limit: transfer.MaxSmallBytes}).Bytes()
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	if err := checkDigest(ref.String(), promised, data); err != nil {
-		return nil, err
-	}
-	ref.Digest = promised.Digest.String()
-	var manifest ocispec.Manifest
-	if json.Unmarshal(data, &manifest) != nil || manifest.Config.MediaType != configType {
-		return nil, fmt.Errorf("%s is %w: its type is %q", ref, ErrNotAChart, cmp.Or(manifest.Config.MediaType, promised.MediaType))
-	}
-	artifact := &Artifact{Reference: ref}
-	for _, layer := range slices.Backward(manifest.Layers) {
-		switch layer.MediaType {
-		case chartType, legacyChartType:
-			artifact.archive, artifact.ArchiveDigest = layer, layer.Digest.String()
-		case provenanceType:
-			artifact.provenance, artifact.Signed = layer, true
-		}
-	}
-	if artifact.archive.Digest.Validate() != nil || artifact.Signed && artifact.provenance.Digest.Validate() != nil {
-		return nil, fmt.Errorf("%s is %w: its manifest lists no valid chart layer", ref, ErrNotAChart)
-	}
-	return artifact, nil
 }
 
 // Download returns the chart archive of a resolved artifact, after checking its

@@ -6,6 +6,7 @@ import (
 
 	"oras.land/oras-go/v2/registry"
 
+	"github.com/fairlead-sdk/fairlead/chart/internal/versions"
 	"github.com/fairlead-sdk/fairlead/chart/remote"
 )
 
@@ -42,7 +43,7 @@ func ParseReference(text string) (Reference, error) {
 	rest, digest, pinned := strings.Cut(strings.TrimRight(rest, "/"), "@")
 	rest, tag, tagged := strings.Cut(rest, ":")
 	r.Repository, r.Tag, r.Digest = rest, tag, digest
-	if versionOf(tag) != tag && isVersionTag(tag) {
+	if versionOf(tag) != tag && versions.Valid(versionOf(tag)) {
 		r.Tag = versionOf(tag)
 	}
 	switch {

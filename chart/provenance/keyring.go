@@ -2,17 +2,23 @@ package provenance
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
+
+	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
+	"github.com/fairlead-sdk/fairlead/chart/remote"
 )
 
 // Keyring is a set of OpenPGP keys. It is safe for concurrent use.
@@ -21,9 +27,23 @@ type Keyring struct {
 	data     []byte // to unlock a private key in a copy of its own
 }
 
-// LoadKeyring reads a keyring from a file; see [ParseKeyring].
+// maxKeyringBytes is room for thousands of keys with their signatures.
+const maxKeyringBytes = 64 << 20
+
+// LoadKeyring reads a keyring from a file; see [ParseKeyring]. In place of a
+// pubring.gpg that is missing or empty, it reads the pubring.kbx beside it, where
+// GnuPG has kept its keys since version 2.1.
 func LoadKeyring(path string) (*Keyring, error) {
-	data, err := os.ReadFile(path)
+	data, err := transfer.ReadFile(path, maxKeyringBytes)
+	if filepath.Base(path) == "pubring.gpg" && len(data) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		keybox := filepath.Join(filepath.Dir(path), "pubring.kbx")
+		if _, statErr := os.Stat(keybox); statErr == nil {
+			return LoadKeyring(keybox)
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf(`keyring: %w; write one with "gpg --export"`, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("keyring: %w", err)
 	}
@@ -34,29 +54,44 @@ func LoadKeyring(path string) (*Keyring, error) {
 	return k, nil
 }
 
-// ParseKeyring reads what "gpg --export" or "gpg --export-secret-keys" writes,
-// with or without --armor.
+// ParseKeyring reads a GnuPG keybox (pubring.kbx), or what "gpg --export" or
+// "gpg --export-secret-keys" writes, with or without --armor, of up to 64 MiB.
+// Keys that cannot be read are passed over, unless there are no others.
 func ParseKeyring(data []byte) (*Keyring, error) {
-	if len(data) >= 12 && string(data[8:12]) == "KBXf" {
-		return nil, errors.New(`this is a GnuPG keybox; write a keyring with "gpg --export"`)
+	if len(data) > maxKeyringBytes {
+		return nil, &remote.TooLargeError{URL: "the keyring", Limit: maxKeyringBytes}
 	}
-	read, parts := openpgp.ReadKeyRing, [][]byte{data}
-	// A binary packet starts with its high bit set, as a byte order mark does.
-	if text := bytes.TrimPrefix(data, []byte("\ufeff")); len(text) > 0 && text[0] < 0x80 {
-		read, parts = readArmored, bytes.Split(text, []byte(armorStart))[1:]
+	decoded, err := io.ReadAll(transfer.Text(bytes.NewReader(data)))
+	read, parts := openpgp.ReadKeyRing, slices.Values([][]byte{decoded})
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("not an OpenPGP keyring: %w", err)
+	case isKeybox(data):
+		blocks, err := keyboxBlocks(data)
+		if err != nil {
+			return nil, err
+		}
+		parts = slices.Values(blocks)
+	case len(decoded) > 0 && decoded[0] < 0x80: // a binary packet starts with its high bit set
+		_, blocks, found := bytes.Cut(decoded, []byte(armorStart))
+		if !found {
+			return nil, errors.New(`not an OpenPGP keyring; write one with "gpg --export"`)
+		}
+		read, parts = readArmored, bytes.SplitSeq(blocks, []byte(armorStart))
 	}
 	k := &Keyring{data: bytes.Clone(data)}
-	for _, part := range parts {
+	var unreadable error
+	for part := range parts {
 		entities, err := read(bytes.NewReader(part))
-		if err != nil {
-			return nil, fmt.Errorf("not an OpenPGP keyring: %w", err)
-		}
-		k.entities = append(k.entities, entities...)
+		k.entities, unreadable = append(k.entities, entities...), cmp.Or(unreadable, err)
 	}
-	if len(k.entities) == 0 {
-		return nil, errors.New("the keyring holds no OpenPGP key")
+	switch {
+	case len(k.entities) > 0:
+		return k, nil
+	case unreadable != nil:
+		return nil, fmt.Errorf("not an OpenPGP keyring: %w", unreadable)
 	}
-	return k, nil
+	return nil, errors.New("the keyring holds no OpenPGP key")
 }
 
 const armorStart = "-----BEGIN PGP "

@@ -28,6 +28,9 @@ import (
 // separator stands between the metadata and the digests.
 const separator = "\n...\n"
 
+// maxDigestsBytes limits the list of files, in which Helm writes one line.
+const maxDigestsBytes = 16 << 10
+
 type digests struct {
 	Files map[string]string `json:"files"`
 }
@@ -135,6 +138,9 @@ func (k *Keyring) Verify(fileName string, archive, provenance []byte) (*Verifica
 	if len(provenance) == 0 {
 		return fail(Unsigned, "")
 	}
+	if len(provenance) > transfer.MaxSmallBytes {
+		return fail(Malformed, fmt.Sprintf("it is over %d MiB", transfer.MaxSmallBytes>>20))
+	}
 	block, _ := clearsign.Decode(bytes.TrimPrefix(provenance, []byte("\ufeff")))
 	if block == nil {
 		return fail(Malformed, "not an OpenPGP signed message")
@@ -152,6 +158,9 @@ func (k *Keyring) Verify(fileName string, archive, provenance []byte) (*Verifica
 	}
 	var signed digests
 	_, files, _ := bytes.Cut(block.Plaintext, []byte(separator))
+	if len(files) > maxDigestsBytes {
+		return fail(Malformed, fmt.Sprintf("its list of files is over %d KiB", maxDigestsBytes>>10))
+	}
 	if yaml.Unmarshal(files, &signed) != nil || len(signed.Files) == 0 {
 		return fail(Malformed, "it lists no files")
 	}

@@ -2,10 +2,12 @@ package provenance_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -115,9 +117,60 @@ func TestChoosingAKey(t *testing.T) {
 	if _, err := charttest.Must(provenance.ParseKeyring(public)).Signer("", nil); !strings.Contains(fmt.Sprint(err), "no private key") {
 		t.Error(err)
 	}
-	if _, err := provenance.ParseKeyring([]byte("\x00\x00\x00\x20\x01\x01\x00\x02KBXf")); !strings.Contains(fmt.Sprint(err), "gpg --export") {
-		t.Error(err)
+}
+
+// keybox lays out keys as GnuPG does: a header, and a record for each.
+func keybox(flags byte, keys ...[]byte) []byte {
+	box := append([]byte("\x00\x00\x00\x20\x01\x01\x00\x02KBXf"), make([]byte, 20)...)
+	box = append(box, "\x00\x00\x00\x08\x03\x01\x00\x00"...) // an X.509 certificate
+	for _, key := range keys {
+		box = append(binary.BigEndian.AppendUint32(box, uint32(16+len(key)+20)), 2, 1, 0, flags, 0, 0, 0, 16)
+		box = slices.Concat(binary.BigEndian.AppendUint32(box, uint32(len(key))), key, make([]byte, 20))
 	}
+	return box
+}
+
+func TestKeyringFormats(t *testing.T) {
+	secret, public := charttest.Keyrings(charttest.Key("signer", nil))
+	_, stranger := charttest.Keyrings(charttest.Key("stranger", nil))
+	archive := charttest.Archive("web", "1.0.0")
+	var armored bytes.Buffer
+	w := charttest.Must(armor.Encode(&armored, openpgp.PublicKeyType, nil))
+	charttest.Must(w.Write(public))
+	charttest.Check(w.Close())
+	box := keybox(0, stranger, []byte("\xc6\x01\x09"), public) // the second is of an unknown version
+	for name, c := range map[string]struct {
+		file string
+		data []byte
+		want string
+	}{
+		"keybox":          {"pubring.kbx", box, "<nil>"},
+		"cut keybox":      {"pubring.kbx", box[:len(box)-1], "damaged"},
+		"ephemeral key":   {"pubring.kbx", keybox(2, public), "no OpenPGP key"},
+		"UTF-16":          {"pubring.gpg", []byte("\xff\xfe" + strings.Join(strings.Split(armored.String(), ""), "\x00") + "\x00"), "<nil>"},
+		"other armor too": {"pubring.gpg", slices.Concat(sign(secret, archive), armored.Bytes()), "<nil>"},
+		"a database":      {"pubring.gpg", []byte("SQLite format 3\x00"), "gpg --export"},
+		"missing":         {"other", nil, "gpg --export"},
+	} {
+		keyring, err := provenance.LoadKeyring(filepath.Join(filepath.Dir(charttest.Write(t.TempDir(), c.file, c.data)), "pubring.gpg"))
+		if err == nil {
+			_, err = keyring.Verify(file, archive, sign(secret, archive))
+		}
+		if !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s: got %v, want %s", name, err, c.want)
+		}
+	}
+}
+
+func FuzzParseKeyring(f *testing.F) {
+	_, public := charttest.Keyrings(charttest.Key("signer", nil))
+	f.Add(public)
+	f.Add(keybox(0, public))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if keyring, err := provenance.ParseKeyring(data); (keyring == nil) == (err == nil) {
+			t.Errorf("got %v, %v", keyring, err)
+		}
+	})
 }
 
 func FuzzVerify(f *testing.F) {

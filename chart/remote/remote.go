@@ -28,10 +28,14 @@ type Options struct {
 	// Proxy chooses a proxy unless HTTPClient brings a transport. Nil means
 	// none; pass [http.ProxyFromEnvironment] to honour HTTPS_PROXY and NO_PROXY.
 	Proxy func(*http.Request) (*url.URL, error)
+	// Fetchers download URLs of other schemes than http, https and oci. A key is
+	// a scheme in lower case, such as "s3" or "git+https".
+	Fetchers map[string]Fetcher
 	// Attempts is how often to try after a dropped connection, a stall, or an
 	// answer such as 429 or 503. One turns retries off.
 	Attempts int
-	// RetryDelay is the wait before the second attempt, and doubles after it.
+	// RetryDelay is the wait before the second attempt, give or take a quarter,
+	// and doubles after it.
 	// A server's Retry-After lengthens it, to 30 seconds at most.
 	RetryDelay time.Duration
 	// StallTimeout ends an attempt in which no byte has moved for this long.
@@ -60,8 +64,9 @@ type Progress struct {
 
 // Access holds the credentials and TLS settings for one server. The password,
 // token and client certificate go only to that server's scheme, host and port,
-// wherever its index or a redirect points. Printing or logging an Access shows
-// no secret.
+// wherever its index or a redirect points, except that they follow a redirect
+// from http to https on the same host. Printing or logging an Access shows no
+// secret.
 type Access struct {
 	// Username and Password are for basic authentication.
 	Username, Password string

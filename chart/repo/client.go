@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart/internal/atomicfile"
@@ -72,7 +73,7 @@ var errNoClient = errors.New("the repository client was not made by repo.New")
 // New returns a client for r. It reads the certificate files that r names, and
 // does no other I/O.
 func New(r Repository, opts remote.Options) (*Client, error) {
-	home, err := transfer.ParseURL(r.URL)
+	home, err := transfer.ParseURL(r.URL, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +85,9 @@ func New(r Repository, opts remote.Options) (*Client, error) {
 		home.Path = "/"
 	}
 	base := home.JoinPath("/")
-	base.User, base.Fragment = nil, ""
+	if base.Fragment = ""; transfer.IsHTTP(base) {
+		base.User = nil // the transfer client sends it
+	}
 	return &Client{repository: r, base: base, transfer: t}, nil
 }
 
@@ -101,7 +104,7 @@ func (c *Client) Index(ctx context.Context, names ...string) (*Index, error) {
 	if c == nil || c.transfer == nil {
 		return nil, errNoClient
 	}
-	return read(c.indexName(), selecting(names), func(parse func(io.Reader) error) error {
+	return read(ctx, c.indexName(), selecting(names), func(parse func(io.Reader) error) error {
 		return c.streamIndex(ctx, parse)
 	})
 }
@@ -126,7 +129,7 @@ func (c *Client) SaveIndex(ctx context.Context, dir string) error {
 			return err
 		})
 		if err == nil {
-			index, err = readSeeker(f, c.indexName(), func(string) bool { return false })
+			index, err = readSeeker(ctx, f, c.indexName(), selector{chart: func(string) bool { return false }})
 		}
 		return err
 	})
@@ -135,6 +138,19 @@ func (c *Client) SaveIndex(ctx context.Context, dir string) error {
 	}
 	// Helm's shell completion reads this list.
 	return atomicfile.Write(c.repository.namesPath(dir), []byte(strings.Join(index.Names(), "\n")+"\n"), 0o644)
+}
+
+// SavedIndex reads the index that [Client.SaveIndex] or Helm saved under dir.
+// Given names, it keeps only those charts; see [ReadIndex].
+func (c *Client) SavedIndex(ctx context.Context, dir string, names ...string) (*Index, error) {
+	if c == nil || c.transfer == nil {
+		return nil, errNoClient
+	}
+	path, err := c.repository.IndexPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	return readFile(ctx, path, selecting(names))
 }
 
 // URL returns the absolute address of an entry's archive. It may hold the
@@ -151,21 +167,34 @@ func (c *Client) URL(e Entry) (string, error) {
 		return "", &IndexError{Source: c.indexName(), Err: fmt.Errorf("%s %s has an invalid URL", e.Name, e.Version)}
 	}
 	u := c.base.ResolveReference(given)
-	switch {
-	case u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "oci":
-		return "", &IndexError{Source: c.indexName(), Err: fmt.Errorf("%s %s has a URL of the unsupported scheme %q", e.Name, e.Version, u.Scheme)}
-	case given.Host == "" && u.RawQuery == "":
-		u.RawQuery = c.base.RawQuery
-	case given.Host == "" && c.base.RawQuery != "":
-		u.RawQuery += "&" + c.base.RawQuery
+	if u.Scheme != "oci" && !transfer.Supported(u, c.transfer.Options) {
+		return "", &IndexError{Source: c.indexName(), Err: fmt.Errorf("%s %s has a URL of the scheme %q, for which no fetcher is set", e.Name, e.Version, u.Scheme)}
+	}
+	if given.Scheme == "" && given.Host == "" {
+		u.RawQuery = overrideQuery(given.RawQuery, c.base.RawQuery)
 	}
 	return u.String(), nil
+}
+
+// overrideQuery adds the repository's parameters to an entry's, in place of those
+// of the same name. Their spelling and order stay, since they may be signed.
+func overrideQuery(entry, repository string) string {
+	split := func(query string) []string { return strings.FieldsFunc(query, func(r rune) bool { return r == '&' }) }
+	name := func(parameter string) string {
+		name, _, _ := strings.Cut(parameter, "=")
+		return name
+	}
+	overrides := split(repository)
+	kept := slices.DeleteFunc(split(entry), func(parameter string) bool {
+		return slices.ContainsFunc(overrides, func(override string) bool { return name(override) == name(parameter) })
+	})
+	return strings.Join(append(kept, overrides...), "&")
 }
 
 // Download returns an entry's archive. If the entry has a digest, content that
 // differs is a [*remote.DigestError].
 func (c *Client) Download(ctx context.Context, e Entry) ([]byte, error) {
-	u, err := c.httpURL(e)
+	u, err := c.archiveURL(e)
 	if err != nil {
 		return nil, err
 	}
@@ -182,7 +211,7 @@ func (c *Client) Download(ctx context.Context, e Entry) ([]byte, error) {
 // Provenance returns the provenance file beside an entry's archive. For an
 // unsigned chart the error matches [remote.ErrNotFound].
 func (c *Client) Provenance(ctx context.Context, e Entry) ([]byte, error) {
-	u, err := c.httpURL(e)
+	u, err := c.archiveURL(e)
 	if err != nil {
 		return nil, err
 	}
@@ -190,10 +219,10 @@ func (c *Client) Provenance(ctx context.Context, e Entry) ([]byte, error) {
 	return c.transfer.Get(ctx, transfer.Request{URL: u, Limit: transfer.MaxSmallBytes, Quiet: true})
 }
 
-func (c *Client) httpURL(e Entry) (*url.URL, error) {
+func (c *Client) archiveURL(e Entry) (*url.URL, error) {
 	address, err := c.URL(e)
 	if err != nil {
 		return nil, err
 	}
-	return transfer.ParseURL(address)
+	return transfer.ParseURL(address, c.transfer.Options)
 }

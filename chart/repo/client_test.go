@@ -5,19 +5,17 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/chart/internal/charttest"
@@ -64,6 +62,8 @@ func TestCredentialsStayWithTheirOrigin(t *testing.T) {
 		{withUser, remote.Access{}, "a.tgz", "Basic bWU6cHc="},
 		{home, token, "a.tgz?to=/b.tgz", "Bearer t"},
 		{home + "/charts?sig=s", remote.Access{}, "a.tgz", "sig=s"},
+		{home + "?sig=now", remote.Access{}, "a.tgz?v=%2f&sig=former", "v=%2f&sig=now"},
+		{home, remote.Access{}, "a.tgz?sig=own", "sig=own"},
 		{home, token, other + "/a.tgz", ""},
 		{home, token, "a.tgz?to=" + other, ""},
 		{withUser, remote.Access{}, "a.tgz?to=" + other, ""},
@@ -79,17 +79,8 @@ func TestCredentialsStayWithTheirOrigin(t *testing.T) {
 }
 
 func TestClientCertificateStaysWithItsOrigin(t *testing.T) {
-	start := func() *httptest.Server {
-		s := httptest.NewUnstartedServer(http.HandlerFunc(echo))
-		s.TLS = &tls.Config{ClientAuth: tls.RequestClientCert}
-		s.StartTLS()
-		t.Cleanup(s.Close)
-		return s
-	}
-	home, other := start(), start()
-	cert := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: home.Certificate().Raw})
-	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: charttest.Must(x509.MarshalPKCS8PrivateKey(home.TLS.Certificates[0].PrivateKey))})
-	client := open(home.URL, remote.Access{CAFile: charttest.Write(t.TempDir(), "ca.pem", cert), Cert: cert, Key: key})
+	home, other := charttest.ServeTLS(t, echo, tls.RequestClientCert), charttest.ServeTLS(t, echo, tls.RequestClientCert)
+	client := open(home.URL, remote.Access{CAFile: charttest.Write(t.TempDir(), "ca.pem", home.Cert), Cert: home.Cert, Key: home.Key})
 	for url, want := range map[string]string{"a.tgz": "certificate", "a.tgz?to=" + other.URL: "", other.URL: ""} {
 		if got, err := client.Download(t.Context(), at(url)); err != nil || string(got) != want {
 			t.Errorf("%s: the server saw %q, %v; want %q", url, got, err, want)
@@ -102,6 +93,51 @@ func TestClientCertificateStaysWithItsOrigin(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestCredentialsFollowARedirectToHTTPS(t *testing.T) {
+	plain, secure := charttest.Serve(t, echo), charttest.ServeTLS(t, echo, tls.NoClientCert)
+	other := charttest.ServeTLS(t, echo, tls.NoClientCert)
+	via := func(first, then string) string { return first + "/a.tgz?to=" + url.QueryEscape(then) }
+	for _, c := range []struct{ repository, url, want string }{
+		{plain, via(plain, secure.URL), "Bearer t"},
+		{plain, via(plain, via(secure.URL, "/b.tgz")), "Bearer t"},
+		{plain, via(plain, via(secure.URL, other.URL)), ""},
+		{plain, via(plain, strings.Replace(secure.URL, "127.0.0.1", "localhost", 1)), ""},
+		{plain, via(charttest.Serve(t, echo), secure.URL), ""},
+		{secure.URL, via(secure.URL, plain), ""},
+	} {
+		got, err := open(c.repository, remote.Access{Token: "t", InsecureSkipVerify: true}).Download(t.Context(), at(c.url))
+		if err != nil || string(got) != c.want {
+			t.Errorf("%s: the server saw %q, %v; want %q", c.url, got, err, c.want)
+		}
+	}
+}
+
+func TestArchivesAreAskedForAsBytes(t *testing.T) {
+	home := charttest.Serve(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Accept")) })
+	if got, err := open(home, remote.Access{}).Download(t.Context(), at("assets/1")); !strings.Contains(string(got), "application/octet-stream") {
+		t.Errorf("Accept: %s, %v", got, err)
+	}
+}
+
+func TestRetryAfterLengthensTheWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, times := time.Now(), ""
+		network := &http.Client{Transport: roundTripper(func(*http.Request) (*http.Response, error) {
+			times += fmt.Sprint(time.Since(start), " ")
+			wait := map[bool]string{true: "7", false: "3600"}[time.Since(start) == 0]
+			return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {wait}}, Body: http.NoBody}, nil
+		})}
+		_, err := charttest.Must(repo.New(repo.Repository{URL: "http://charts.test"}, remote.Options{HTTPClient: network, Attempts: 3})).Index(t.Context())
+		if !is[*remote.StatusError](err) || times != "0s 7s 37s " {
+			t.Errorf("tried at %s: %v", times, err)
+		}
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 func TestBadReplies(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-sdk/fairlead/chart/internal/atomicfile"
+	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
 	"github.com/fairlead-sdk/fairlead/chart/remote"
 	"github.com/fairlead-sdk/fairlead/internal/spelling"
 )
@@ -94,19 +96,20 @@ type configEntry struct {
 	Pass     bool   `json:"pass_credentials_all"`
 }
 
-// LoadConfig reads a repositories.yaml. A missing file is an empty list.
+// maxConfigBytes is room for some 5,000 repositories.
+const maxConfigBytes = 1 << 20
+
+// LoadConfig reads a repositories.yaml of up to 1 MiB. A missing file is an empty list.
 func LoadConfig(path string) (Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := transfer.ReadText(path, maxConfigBytes)
 	if errors.Is(err, os.ErrNotExist) {
 		return Config{}, nil
 	}
 	if err != nil {
 		return Config{}, err
 	}
-	var file struct {
-		Repositories []configEntry `json:"repositories"`
-	}
-	if err := yaml.Unmarshal(data, &file); err != nil {
+	entries, err := parseConfig(data)
+	if err != nil {
 		// Other messages may quote a password, such as one that starts with "*".
 		if _, position, ok := strings.Cut(err.Error(), "yaml: line "); ok {
 			return Config{}, fmt.Errorf("%s is not valid YAML: line %s", path, position)
@@ -114,7 +117,7 @@ func LoadConfig(path string) (Config, error) {
 		return Config{}, fmt.Errorf("%s is not a list of repositories: a value has the wrong type or needs quotes", path)
 	}
 	var c Config
-	for _, e := range file.Repositories {
+	for _, e := range entries {
 		if e != (configEntry{}) {
 			c.Repositories = append(c.Repositories, Repository{Name: e.Name, URL: e.URL, Access: remote.Access{
 				Username: e.Username, Password: e.Password, PassCredentials: e.Pass,
@@ -123,6 +126,30 @@ func LoadConfig(path string) (Config, error) {
 		}
 	}
 	return c, nil
+}
+
+// parseConfig keeps each scalar's text, so that the password 0123 is not 83.
+func parseConfig(data []byte) ([]configEntry, error) {
+	var document yamlv3.Node
+	if err := yamlv3.Unmarshal(data, &document); err != nil || len(document.Content) == 0 {
+		return nil, err
+	}
+	tree, err := (&treeReader{expansions: 16 * maxConfigBytes}).tree(document.Content[0], 0)
+	if err != nil {
+		return nil, err
+	}
+	fields, _ := tree.(map[string]any)
+	entries, _ := fields["repositories"].([]any)
+	for _, entry := range entries {
+		fields, _ := entry.(map[string]any)
+		asBool(fields, "insecure_skip_tls_verify")
+		asBool(fields, "pass_credentials_all")
+	}
+	var file struct {
+		Repositories []configEntry `json:"repositories"`
+	}
+	err = convert(tree, &file)
+	return file.Repositories, err
 }
 
 // EditConfig changes a repositories.yaml, making it if need be. It holds the
@@ -166,6 +193,9 @@ func EditConfig(ctx context.Context, path string, edit func(*Config) error) erro
 	data, err := yaml.Marshal(file)
 	if err != nil {
 		return err
+	}
+	if len(data) > maxConfigBytes {
+		return &remote.TooLargeError{URL: path, Limit: maxConfigBytes}
 	}
 	return atomicfile.Write(path, data, 0o600)
 }

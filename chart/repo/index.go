@@ -7,10 +7,12 @@
 package repo
 
 import (
-	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"net/url"
@@ -19,7 +21,6 @@ import (
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/chart"
-	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
 	"github.com/fairlead-sdk/fairlead/chart/internal/versions"
 	"github.com/fairlead-sdk/fairlead/chart/remote"
 	"github.com/fairlead-sdk/fairlead/internal/spelling"
@@ -52,7 +53,7 @@ type Entry struct {
 	Removed bool `json:"removed,omitempty"`
 }
 
-// Skipped is an invalid entry, or a file that is not a chart.
+// Skipped is an invalid entry, or a file that was not indexed.
 type Skipped struct {
 	// Name is the chart's name in the index, or the file's path.
 	Name string
@@ -131,8 +132,10 @@ type IndexOptions struct {
 }
 
 // IndexFS indexes the .tgz files at the top of fsys and one directory down, as
-// Helm does. Files that are not charts are listed in [Index.Skipped]. The
-// result marshals to an index with encoding/json or sigs.k8s.io/yaml.
+// Helm does. Of several archives of one version, it takes NAME-VERSION.tgz at the
+// top, or else the first. [Index.Skipped] lists the others if they differ, and
+// files that are not charts. The result marshals to an index with encoding/json
+// or sigs.k8s.io/yaml.
 func IndexFS(fsys fs.FS, opts IndexOptions) (*Index, error) {
 	if fsys == nil {
 		return nil, errors.New("no directory to index")
@@ -146,26 +149,30 @@ func IndexFS(fsys fs.FS, opts IndexOptions) (*Index, error) {
 	x := &Index{APIVersion: "v1", Generated: opts.Time, Entries: map[string][]Entry{}}
 	top, _ := fs.Glob(fsys, "*.tgz") // only a bad pattern fails
 	below, _ := fs.Glob(fsys, "*/*.tgz")
+	paths := map[[2]string]string{} // from a name and version to its archive
+	entries := map[string]Entry{}   // by path
 	for _, path := range append(top, below...) {
-		archive, err := fs.ReadFile(fsys, path)
+		e, invalid, err := entryOfArchive(fsys, path, opts)
 		if err != nil {
 			return nil, err
 		}
-		c, err := chart.LoadArchive(bytes.NewReader(archive), opts.Load)
-		if err != nil {
-			x.Skipped = append(x.Skipped, Skipped{Name: path, Reason: err.Error()})
+		if invalid != nil {
+			x.Skipped = append(x.Skipped, Skipped{Name: path, Reason: invalid.Error()})
 			continue
 		}
-		e := Entry{Metadata: c.Metadata(), Created: opts.Time, Digest: strings.TrimPrefix(transfer.Digest(archive), "sha256:")}
-		e.URLs = []string{(&url.URL{Path: path}).String()}
-		if opts.URL != "" {
-			e.URLs[0] = strings.TrimRight(opts.URL, "/") + "/" + e.URLs[0]
+		entries[path] = e
+		key := [2]string{e.Name, e.Version}
+		kept, isTwin := paths[key]
+		if !isTwin || path == e.Name+"-"+e.Version+".tgz" {
+			kept, path = path, kept
 		}
-		if twin := x.entry(e.Name, e.Version); twin == nil {
-			x.Entries[e.Name] = append(x.Entries[e.Name], e)
-		} else if twin.Digest != e.Digest {
-			return nil, fmt.Errorf("%s and %s both hold %s %s, with different content", remote.Redact(twin.URLs[0]), path, e.Name, e.Version)
+		if paths[key] = kept; isTwin && entries[kept].Digest != entries[path].Digest {
+			x.Skipped = append(x.Skipped, Skipped{Name: path, Reason: fmt.Sprintf("%s also holds %s %s, with different content", kept, e.Name, e.Version)})
 		}
+	}
+	for _, path := range slices.Sorted(maps.Values(paths)) {
+		e := entries[path]
+		x.Entries[e.Name] = append(x.Entries[e.Name], e)
 	}
 	if err := x.merge(opts.Merge); err != nil {
 		return nil, err
@@ -174,12 +181,26 @@ func IndexFS(fsys fs.FS, opts IndexOptions) (*Index, error) {
 	return x, nil
 }
 
-func (x *Index) entry(name, version string) *Entry {
-	entries := x.Entries[name]
-	if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Version == version }); i >= 0 {
-		return &entries[i]
+// entryOfArchive tells a file that is not a chart from one that cannot be read.
+func entryOfArchive(fsys fs.FS, path string, opts IndexOptions) (e Entry, invalid, err error) {
+	f, err := fsys.Open(path)
+	if err != nil {
+		return Entry{}, nil, err
 	}
-	return nil
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && !info.Mode().IsRegular() {
+		return Entry{}, errors.New("not a regular file"), nil
+	}
+	hash := sha256.New()
+	c, invalid := chart.LoadArchive(io.TeeReader(f, hash), opts.Load)
+	if _, err := io.Copy(hash, f); err != nil || invalid != nil {
+		return Entry{}, invalid, err
+	}
+	address := (&url.URL{Path: path}).String()
+	if opts.URL != "" {
+		address = strings.TrimRight(opts.URL, "/") + "/" + address
+	}
+	return Entry{Metadata: c.Metadata(), URLs: []string{address}, Created: opts.Time, Digest: hex.EncodeToString(hash.Sum(nil))}, nil, nil
 }
 
 func (x *Index) merge(old *Index) error {
@@ -195,8 +216,12 @@ func (x *Index) merge(old *Index) error {
 	x.Annotations, x.PublicKeys = maps.Clone(old.Annotations), slices.Clone(old.PublicKeys)
 	for name, entries := range old.Entries {
 		var kept []Entry
+		byVersion := map[string]*Entry{}
+		for i, e := range x.Entries[name] {
+			byVersion[e.Version] = &x.Entries[name][i]
+		}
 		for _, e := range entries {
-			if fresh := x.entry(name, e.Version); fresh == nil {
+			if fresh := byVersion[e.Version]; fresh == nil {
 				kept = append(kept, e)
 			} else if fresh.Digest == e.Digest && !e.Created.IsZero() {
 				fresh.Created, fresh.Removed = e.Created, e.Removed

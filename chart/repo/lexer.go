@@ -22,13 +22,14 @@ const (
 )
 
 type line struct {
-	kind   lineKind
-	indent int
-	dash   bool   // it starts with "- "
-	key    []byte // without quotes; nil if there is none
-	value  []byte // what follows the key, unless that is a comment
-	anchor bool
-	alias  bool
+	kind      lineKind
+	indent    int
+	dash      bool   // it starts with "- "
+	key       []byte // without quotes; nil if there is none
+	keyColumn int
+	value     []byte // what follows the key, unless that is a comment
+	anchor    bool
+	alias     bool
 }
 
 // simpleKey reports whether the key's text is its value.
@@ -86,7 +87,7 @@ func (x *lexer) node(l *line, width int, rest []byte) bool {
 	column := width - len(rest)
 	rest = l.skipAnchor(rest)
 	if key, value, ok := cutKey(rest); ok {
-		l.key, x.parent = key, column
+		l.key, l.keyColumn, x.parent = key, column, column
 		rest = l.skipAnchor(trimSpaces(value))
 	} else if !l.dash && l.indent <= x.parent {
 		return false

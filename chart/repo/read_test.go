@@ -3,6 +3,7 @@ package repo
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ func TestLayouts(t *testing.T) {
 var buffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxLineBytes) }}
 
 func parseWith(parse func(*builder, io.Reader) error, text []byte, names ...string) (*Index, error) {
-	b, input := newBuilder("", selecting(names)), buffers.Get().(*bufio.Reader)
+	b, input := newBuilder(context.Background(), "", selecting(names)), buffers.Get().(*bufio.Reader)
 	defer buffers.Put(input)
 	input.Reset(bytes.NewReader(text))
 	if err := parse(b, input); err != nil {
@@ -238,4 +239,64 @@ func FuzzStreamingOverLines(f *testing.F) {
 		}
 		agree(t, []byte(text))
 	})
+}
+
+func TestReadingIsBounded(t *testing.T) {
+	const entries = "apiVersion: v1\nentries:\n  web:\n"
+	for want, c := range map[string]struct {
+		text      string
+		footprint int // already spent
+	}{
+		"keys and list items": {"a: \"" + strings.Repeat(",", maxWholeItems) + "\"", 0},
+		"entries are invalid": {`{"entries": {"web": [` + strings.Repeat("0,", 2*maxSkipped) + "0]}}", 0},
+		"MiB of memory":       {entries + "  - name: web\n    version: 1.0.0\n    dependencies:\n" + strings.Repeat("    -\n", 100), maxFootprint - 10_000},
+	} {
+		b := newBuilder(t.Context(), "", selecting(nil))
+		b.footprint = c.footprint
+		err := b.stream(strings.NewReader(c.text))
+		if b.stopped() != nil {
+			err = b.stopped()
+		} else if errors.Is(err, errLayout) {
+			err = b.whole(strings.NewReader(c.text))
+		}
+		if !errors.As(err, new(*IndexError)) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an IndexError with %q", err, want)
+		}
+	}
+}
+
+// cancelling ends a context at its first read, and counts the reads.
+type cancelling struct {
+	io.Reader
+	cancel func()
+	reads  int
+}
+
+func (c *cancelling) Read(p []byte) (int, error) {
+	c.cancel()
+	c.reads++
+	return c.Reader.Read(p)
+}
+
+func TestEveryParserStopsWhenCancelled(t *testing.T) {
+	for _, c := range []struct {
+		text  string
+		opens int // 2 reaches the parser of the whole
+	}{
+		{"entries:\n  web:\n" + strings.Repeat("  - name: web\n", 50_000), 1},
+		{`{"entries": {"web": [` + strings.Repeat(`{"name": "web"},`, 50_000), 1},
+		{"entries: {web: [" + strings.Repeat("{name: web},", 50_000), 2},
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		input := &cancelling{Reader: strings.NewReader(c.text), cancel: cancel}
+		_, err := read(ctx, "", selecting(nil), func(parse func(io.Reader) error) error {
+			if c.opens--; c.opens > 0 {
+				return parse(strings.NewReader(c.text))
+			}
+			return parse(input)
+		})
+		if cancel(); !errors.Is(err, context.Canceled) || errors.As(err, new(*IndexError)) || input.reads != 1 {
+			t.Errorf("%.20q: %v after %d reads", c.text, err, input.reads)
+		}
+	}
 }

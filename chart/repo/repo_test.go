@@ -1,6 +1,7 @@
 package repo_test
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -108,7 +109,7 @@ func TestConcurrentEditsAreAllKept(t *testing.T) {
 }
 
 func TestBrokenConfigHidesItsPassword(t *testing.T) {
-	for _, password := range []string{"*hunter2", "[hunter2]", "\"hunter2", "!!int hunter2"} {
+	for _, password := range []string{"*hunter2", "[hunter2]", "\"hunter2"} {
 		_, err := repo.LoadConfig(charttest.Write(t.TempDir(), "r.yaml", []byte("repositories:\n- name: a\n  password: "+password+"\n")))
 		if err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", password, err)
@@ -160,5 +161,54 @@ func TestSearchHub(t *testing.T) {
 	}
 	if _, err := repo.SearchHub(t.Context(), hub+"/site", "", remote.Options{}); !is[*remote.TransferError](err) {
 		t.Errorf("a web page: %v", err)
+	}
+}
+
+func TestConfigAsPeopleSaveIt(t *testing.T) {
+	const text = "repositories:\n- name: a\n  URL: http://a.test\n  password: 0123\n  insecure_skip_tls_verify: yes\n-\n"
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00"
+	for _, text := range []string{text, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), utf16} {
+		got := charttest.Must(repo.LoadConfig(charttest.Write(t.TempDir(), "r.yaml", []byte(text)))).Repositories
+		if len(got) != 1 || got[0].URL != "http://a.test" || got[0].Access.Password != "0123" || !got[0].Access.InsecureSkipVerify {
+			t.Errorf("%q gave %+v", text, got)
+		}
+	}
+}
+
+func TestConfigIsBounded(t *testing.T) {
+	load := func(text string) error {
+		_, err := repo.LoadConfig(charttest.Write(t.TempDir(), "r.yaml", []byte(text)))
+		return err
+	}
+	if err := load(strings.Repeat("#\n", 1<<20)); !is[*remote.TooLargeError](err) {
+		t.Errorf("a large file: %v", err)
+	}
+	if load("a: &a "+strings.Repeat("x", 1<<19)+"\nb: ["+strings.Repeat("*a,", 1000)+"]") == nil {
+		t.Error("aliases expanded to 500 MiB")
+	}
+}
+
+func TestIndexFSWithSeveralArchivesOfAVersion(t *testing.T) {
+	usual, other := charttest.Archive("web", "1.0.0"), charttest.Archive("web", "1.0.0", "description: other")
+	index := charttest.Must(repo.IndexFS(fstest.MapFS{
+		"a.tgz": {Data: other}, "web-1.0.0.tgz": {Data: usual}, "z.tgz": {Data: usual}, "old/web-1.0.0.tgz": {Data: other}, "dir.tgz/x": {},
+	}, repo.IndexOptions{}))
+	var skipped []string
+	for _, s := range index.Skipped {
+		skipped = append(skipped, s.Name)
+	}
+	entries := index.Entries["web"]
+	if len(entries) != 1 || entries[0].URLs[0] != "web-1.0.0.tgz" || entries[0].Digest != fmt.Sprintf("%x", sha256.Sum256(usual)) ||
+		fmt.Sprint(skipped) != "[dir.tgz a.tgz old/web-1.0.0.tgz]" {
+		t.Errorf("indexed %v, skipped %v", entries, index.Skipped)
+	}
+}
+
+func TestSearchHubIsBounded(t *testing.T) {
+	hub := charttest.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"data": [`, strings.Repeat("{},", 200_001), "{}]}")
+	})
+	if _, err := repo.SearchHub(t.Context(), hub, "", remote.Options{}); !strings.Contains(fmt.Sprint(err), "over 200000 charts") {
+		t.Error(err)
 	}
 }

@@ -3,18 +3,14 @@ package repo
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"net/url"
 	"regexp"
 	"slices"
 
-	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
 	"github.com/fairlead-sdk/fairlead/chart/internal/versions"
-	"github.com/fairlead-sdk/fairlead/chart/remote"
 )
 
-// SearchOptions tunes [Search].
+// SearchOptions tunes [Search] and [SearchSaved].
 type SearchOptions struct {
 	// Regexp reads the term as a regular expression.
 	Regexp bool
@@ -35,17 +31,67 @@ type Match struct {
 // the charts in indexes, whose keys are the repositories' names. A match in the
 // chart's name ranks first. The empty term matches everything.
 func Search(indexes map[string]*Index, term string, opts SearchOptions) ([]Match, error) {
-	if !opts.Regexp {
-		term = regexp.QuoteMeta(term)
-	}
-	pattern, err := regexp.Compile("(?i)" + term)
-	if err != nil {
-		return nil, fmt.Errorf("search term: %w", err)
-	}
-	within, err := versions.Parse(opts.Version)
+	q, err := newQuery(term, opts)
 	if err != nil {
 		return nil, err
 	}
+	return q.matches(indexes), nil
+}
+
+// SearchSaved is [Search] over the indexes that are saved under dir. It parses
+// only the entries that can be results, which is many times faster than reading
+// each index first. Warnings tell of indexes and entries that could not be read.
+func SearchSaved(ctx context.Context, dir string, repositories []Repository, term string, opts SearchOptions) (matches []Match, warnings []string, err error) {
+	q, err := newQuery(term, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	indexes := map[string]*Index{}
+	for _, r := range repositories {
+		path, err := r.IndexPath(dir)
+		if err == nil {
+			indexes[r.Name], err = readFile(ctx, path, q.selector(r.Name))
+		}
+		switch index := indexes[r.Name]; {
+		case ctx.Err() != nil:
+			return nil, nil, ctx.Err()
+		case err != nil:
+			warnings = append(warnings, fmt.Sprintf("repository %q was not searched; try updating it: %v", r.Name, err))
+		case len(index.Skipped) > 0:
+			warnings = append(warnings, fmt.Sprintf("repository %q: invalid entries skipped: %d, such as %s", r.Name, len(index.Skipped), index.Skipped[0]))
+		}
+	}
+	return q.matches(indexes), warnings, nil
+}
+
+type query struct {
+	pattern     *regexp.Regexp
+	within      versions.Range
+	allVersions bool
+}
+
+func newQuery(term string, opts SearchOptions) (q query, err error) {
+	if !opts.Regexp {
+		term = regexp.QuoteMeta(term)
+	}
+	if q.pattern, err = regexp.Compile("(?i)" + term); err != nil {
+		return query{}, fmt.Errorf("search term: %w", err)
+	}
+	q.allVersions = opts.AllVersions
+	q.within, err = versions.Parse(opts.Version)
+	return q, err
+}
+
+// covers reports whether an entry is among those that are searched.
+func (q query) covers(e Entry) bool { return !e.Removed && q.within.Contains(e.Version) }
+
+// rank is 1 for the best kind of match, and 0 for none.
+func (q query) rank(repository, name string, e Entry) int {
+	fields := append([]string{name, repository + "/" + name, e.Description}, e.Keywords...)
+	return 1 + min(slices.IndexFunc(fields, q.pattern.MatchString), 3)
+}
+
+func (q query) matches(indexes map[string]*Index) []Match {
 	var matches []Match
 	ranks := map[string]int{}
 	for repository, index := range indexes {
@@ -55,15 +101,14 @@ func Search(indexes map[string]*Index, term string, opts SearchOptions) ([]Match
 		for name, entries := range index.Entries {
 			reference := repository + "/" + name
 			for _, e := range entries {
-				if e.Removed || !within.Contains(e.Version) {
+				if !q.covers(e) {
 					continue
 				}
-				fields := append([]string{name, reference, e.Description}, e.Keywords...)
-				if rank := slices.IndexFunc(fields, pattern.MatchString); rank >= 0 {
-					ranks[reference] = cmp.Or(ranks[reference], 1+min(rank, 3))
+				if rank := q.rank(repository, name, e); rank > 0 {
+					ranks[reference] = cmp.Or(ranks[reference], rank)
 					matches = append(matches, Match{reference, e})
 				}
-				if !opts.AllVersions {
+				if !q.allVersions {
 					break
 				}
 			}
@@ -72,64 +117,58 @@ func Search(indexes map[string]*Index, term string, opts SearchOptions) ([]Match
 	slices.SortStableFunc(matches, func(a, b Match) int {
 		return cmp.Or(ranks[a.Reference]-ranks[b.Reference], cmp.Compare(a.Reference, b.Reference))
 	})
-	return matches, nil
+	return matches
 }
 
-// DefaultHub is the address under which Artifact Hub answers Helm's searches.
-const DefaultHub = "https://hub.helm.sh"
-
-// HubChart is a result of [SearchHub].
-type HubChart struct {
-	Name, Description   string
-	Version, AppVersion string // of the newest release
-	// URL is the chart's page on the hub.
-	URL string
-	// Repository is where to get the chart.
-	Repository Repository
+// selector leaves out the entries that [query.matches] would pass over.
+func (q query) selector(repository string) selector {
+	want := selecting(nil)
+	want.entries = q.newest
+	if q.allVersions {
+		want.entries = func(name string, candidates []candidate) []Entry { return q.matching(repository, name, candidates) }
+	}
+	return want
 }
 
-// SearchHub asks the hub at endpoint, usually [DefaultHub], for charts.
-func SearchHub(ctx context.Context, endpoint, term string, opts remote.Options) ([]HubChart, error) {
-	hub, err := New(Repository{URL: endpoint}, opts)
-	if err != nil {
-		return nil, err
+// newest parses from the newest version down until one is covered, and parses
+// whatever does not show its version.
+func (q query) newest(_ string, candidates []candidate) (entries []Entry) {
+	type outlined struct {
+		candidate
+		version string
 	}
-	u := hub.base.JoinPath("api/chartsvc/v1/charts/search")
-	u.RawQuery = url.Values{"q": {term}}.Encode()
-	body, err := hub.transfer.Get(ctx, transfer.Request{URL: u, Limit: 4 * transfer.MaxSmallBytes, Text: true, Quiet: true})
-	if err != nil {
-		return nil, err
+	sorted := make([]outlined, len(candidates))
+	for i, c := range candidates {
+		sorted[i] = outlined{c, c.outline().version}
 	}
-	var reply struct {
-		Data []struct {
-			ID          string
-			ArtifactHub struct{ PackageURL string }
-			Attributes  struct {
-				Name, Description string
-				Repo              struct{ Name, URL string }
-			}
-			Relationships struct {
-				LatestChartVersion struct {
-					Data struct {
-						Version    string
-						AppVersion string `json:"app_version"`
-					}
-				}
-			}
+	versions.Sort(sorted, func(c outlined) string { return c.version })
+	for _, c := range sorted {
+		if versions.Valid(c.version) && (len(entries) > 0 || !q.within.Contains(c.version)) {
+			continue
+		}
+		if e, ok := c.parse(); ok && q.covers(e) {
+			entries = append(entries, e)
 		}
 	}
-	if err := json.Unmarshal(body, &reply); err != nil {
-		return nil, &remote.TransferError{URL: transfer.Display(u), Err: fmt.Errorf("the reply is not a hub's search result: %w", err)}
-	}
-	charts := make([]HubChart, len(reply.Data))
-	for i, d := range reply.Data {
-		latest := d.Relationships.LatestChartVersion.Data
-		charts[i] = HubChart{
-			Name: d.Attributes.Name, Description: d.Attributes.Description,
-			Version: latest.Version, AppVersion: latest.AppVersion,
-			URL:        cmp.Or(d.ArtifactHub.PackageURL, transfer.Display(hub.base.JoinPath("charts", d.ID))),
-			Repository: Repository{Name: d.Attributes.Repo.Name, URL: d.Attributes.Repo.URL},
+	return entries
+}
+
+// matching parses only one of the versions that fail to match with the same
+// description and keywords, which a chart seldom changes.
+func (q query) matching(repository, name string, candidates []candidate) (entries []Entry) {
+	misses := map[string]bool{}
+	for _, c := range candidates {
+		o := c.outline()
+		if misses[o.about] || versions.Valid(o.version) && !q.within.Contains(o.version) {
+			continue
+		}
+		switch e, ok := c.parse(); {
+		case !ok:
+		case q.rank(repository, name, e) > 0:
+			entries = append(entries, e)
+		case o.about != "":
+			misses[o.about] = true
 		}
 	}
-	return charts, nil
+	return entries
 }

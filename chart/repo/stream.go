@@ -2,6 +2,7 @@ package repo
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -24,13 +25,18 @@ type splitter struct {
 	inEntries   bool
 	chartIndent int // of the charts' names; -1 before the first
 	itemIndent  int // of the current chart's dashes; -1 before the first
-	chartName   string
 	wanted      bool
 	closed      bool // the last key's value stood on its own line
 
 	head     []byte // all that is outside "entries"
 	item     []byte // the current entry, if it is wanted
 	itemLine int
+
+	// The outline of the current entry.
+	fieldColumn    int // of its own keys; -1 before the first
+	version, about []byte
+	inAbout        bool
+	obscure        bool // it has a key whose text is not its name
 }
 
 func (b *builder) streamYAML(input *bufio.Reader) error {
@@ -46,12 +52,16 @@ func (b *builder) streamYAML(input *bufio.Reader) error {
 		if !s.take(raw) {
 			return errLayout
 		}
+		if s.number%1024 == 0 && b.stopped() != nil {
+			return b.stopped()
+		}
 		if readErr != nil {
 			break
 		}
 	}
 	s.flush()
-	if s.quote != 0 || b.document(s.head) != nil {
+	b.selectHeld()
+	if s.quote != 0 || b.whole(bytes.NewReader(s.head)) != nil {
 		return errLayout // a full parse gives the error its true line
 	}
 	return nil
@@ -88,6 +98,7 @@ func (s *splitter) take(raw []byte) bool {
 		s.head = append(s.head, raw...)
 	case s.itemLine > 0 && len(s.item) <= maxEntryBytes:
 		s.item = append(s.item, raw...)
+		s.sketch(l, raw)
 	}
 	return len(s.head) <= maxEntryBytes
 }
@@ -109,8 +120,7 @@ func (s *splitter) place(l line) bool {
 	case !l.dash && (l.indent == s.chartIndent || s.chartIndent < 0 && !s.closed):
 		s.flush()
 		s.chartIndent, s.itemIndent, s.closed = l.indent, -1, len(l.value) > 0
-		s.chartName = string(l.key)
-		s.wanted = s.chart(s.chartName)
+		s.wanted = s.chart(string(l.key))
 		return l.simpleKey() && (!s.closed || slices.Contains([]string{"[]", "null", "~"}, string(l.value)))
 	case s.chartIndent < 0 || s.closed || l.indent < s.chartIndent:
 		return false
@@ -118,26 +128,48 @@ func (s *splitter) place(l line) bool {
 		s.flush()
 		s.itemIndent = l.indent
 		if s.wanted {
-			s.itemLine = s.number
+			s.itemLine, s.fieldColumn = s.number, -1
 		}
 		return true
 	}
 	return s.itemIndent >= 0 && l.indent > s.itemIndent
 }
 
-// flush parses the current entry. Since each is parsed alone, not even a
+// sketch adds a line to the current entry's outline.
+func (s *splitter) sketch(l line, raw []byte) {
+	if l.kind == node && l.key != nil && (s.fieldColumn < 0 || l.keyColumn <= s.fieldColumn) {
+		s.fieldColumn, s.inAbout = l.keyColumn, isAbout(l.key)
+		s.obscure = s.obscure || !l.simpleKey()
+		if string(l.key) == "version" {
+			s.version = append(s.version[:0], bytes.Trim(l.value, `"'`)...)
+		}
+	}
+	if s.inAbout {
+		s.about = append(s.about, raw...)
+	}
+}
+
+// flush passes on the current entry. Since each is parsed alone, not even a
 // syntax error in one hides the others.
 func (s *splitter) flush() {
-	if s.itemLine == 0 {
+	switch {
+	case s.itemLine == 0:
 		return
-	}
-	var document yaml.Node
-	if len(s.item) > maxEntryBytes {
-		s.add(s.chartName, s.itemLine, nil, fmt.Errorf("the entry is over %d MiB", maxEntryBytes>>20))
-	} else if err := yaml.Unmarshal(s.item, &document); err != nil {
-		s.add(s.chartName, s.itemLine, nil, fmt.Errorf("within the entry: %w", err))
-	} else {
-		s.addList(s.chartName, document.Content[0], s.itemLine-1)
+	case len(s.item) > maxEntryBytes:
+		s.refuse(s.itemLine, errEntryTooLarge)
+	default:
+		text, known := bytes.Clone(s.item), outline{}
+		if !s.obscure {
+			known = outline{string(s.version), string(s.about)}
+		}
+		s.offer(s.itemLine, len(text), func() outline { return known }, func() (any, error) {
+			var document yaml.Node
+			if err := yaml.Unmarshal(text, &document); err != nil {
+				return nil, fmt.Errorf("within the entry: %w", err)
+			}
+			return s.tree(document.Content[0].Content[0], 0) // the text starts with its dash
+		})
 	}
 	s.item, s.itemLine = s.item[:0], 0
+	s.version, s.about, s.inAbout, s.obscure = s.version[:0], s.about[:0], false, false
 }

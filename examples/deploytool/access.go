@@ -24,6 +24,7 @@ func (t *tool) registerPaths(flags *pflag.FlagSet) {
 	flags.StringVar(&p.RepositoryFile, "repository-config", p.RepositoryFile, "file that lists the repositories")
 	flags.StringVar(&p.IndexDir, "repository-cache", p.IndexDir, "directory of saved repository indexes")
 	flags.StringVar(&p.CacheDir, "content-cache", p.CacheDir, "directory of downloaded charts")
+	flags.Int64Var(&t.maxCacheBytes, "content-cache-max-bytes", fetch.DefaultMaxCacheBytes, "size above which the least recently used charts leave the cache")
 	flags.StringVar(&p.RegistryConfig, "registry-config", p.RegistryConfig, "file of registry logins")
 }
 
@@ -35,7 +36,7 @@ func (t *tool) network() remote.Options {
 
 func (t *tool) fetcher(load chart.LoadOptions) *fetch.Client {
 	opts := t.paths.Options()
-	opts.Remote, opts.Load = t.network(), load
+	opts.Remote, opts.Load, opts.MaxCacheBytes = t.network(), load, t.maxCacheBytes
 	return fetch.New(opts)
 }
 
@@ -71,7 +72,7 @@ func (f *verifyFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *verifyFlags) registerKeyring(flags *pflag.FlagSet) {
-	flags.StringVar(&f.keyringFile, "keyring", "", "OpenPGP keyring (default: GnuPG's pubring.gpg)")
+	flags.StringVar(&f.keyringFile, "keyring", "", "OpenPGP keyring (default: GnuPG's pubring.gpg or pubring.kbx)")
 }
 
 // keyring returns nil unless --verify was given.

@@ -6,6 +6,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -62,6 +63,10 @@ func TestPublishAndUseARepository(t *testing.T) {
 	s.fails("401", "repo", "add", "mine", "http://"+host)
 	s.prints("[]", "repo", "list", "-o", "json")
 	s.ok("repo", "add", "mine", "http://me:hunter2@"+host)
+	s.ok("repo", "add", "mine", "http://"+host+"/", "--username", "me", "--password", "hunter2") // the same, spelled another way
+	if config, err := os.ReadFile(filepath.Join(s.env["HELM_CONFIG_HOME"], "repositories.yaml")); !strings.Contains(string(config), "url: http://me:hunter2@"+host+"\n") {
+		t.Errorf("the URL is not stored as Helm stores it: %s, %v", config, err)
+	}
 	s.fails("--force-update", "repo", "add", "mine", "http://"+host+"/other")
 	s.prints(`[{"name":"mine","url":"http://`+host+`"}]`, "repo", "list", "-o", "json")
 	s.prints("Updated", "repo", "update")

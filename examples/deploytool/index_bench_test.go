@@ -19,10 +19,10 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 )
 
-// BenchmarkResolveInLargeIndex runs this program and Helm 4, as processes, to
-// get one chart from a repository with a 25 MB index. Beside the wall time it
-// reports CPU time and peak memory.
-func BenchmarkResolveInLargeIndex(b *testing.B) {
+// BenchmarkLargeIndex runs this program and Helm 4, as processes, to get one chart
+// from a repository with a 69 MB index, and to search the saved index. Beside the
+// wall time it reports CPU time and peak memory.
+func BenchmarkLargeIndex(b *testing.B) {
 	www, program := b.TempDir(), filepath.Join(b.TempDir(), "deploytool")
 	for _, command := range [][]string{
 		{"go", "build", "-o", program, "."},
@@ -39,26 +39,41 @@ func BenchmarkResolveInLargeIndex(b *testing.B) {
 	server := httptest.NewServer(http.FileServer(http.Dir(www)))
 	defer server.Close()
 
-	for _, c := range [][2]string{{"fairlead", program}, {"helm4", testtools.Path(b, "helm4")}} {
-		b.Run(c[0], func(b *testing.B) {
-			var cpu time.Duration
-			var peakKiB int64
-			for b.Loop() {
-				cmd := exec.Command(c[1], "show", "chart", "chart-060", "--version", "^1", "--repo", server.URL)
-				cmd.Env = []string{"HOME=" + b.TempDir()}
-				if out, err := testtools.Output(cmd); err != nil || !strings.Contains(out, "1.99.0") {
-					b.Fatal(out, err)
-				}
-				cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-				peakKiB = max(peakKiB, int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)) //nolint:unconvert // 32 bits on some systems
-			}
-			b.ReportMetric(cpu.Seconds()*1000/float64(b.N), "cpu-ms/op")
-			b.ReportMetric(float64(peakKiB)/1024, "peak-MiB")
-		})
+	env := []string{"HOME=" + b.TempDir()}
+	add := exec.Command(program, "repo", "add", "large", server.URL)
+	add.Env = env
+	if _, err := testtools.Output(add); err != nil {
+		b.Fatal(err)
+	}
+	for _, row := range [][2]string{
+		{"resolve", "show chart chart-060 --version ^1 --repo " + server.URL},
+		{"search", "search repo chart-060 --version ^1"},
+		{"versions", "search repo chart-060 --versions"},
+		{"everything", "search repo --versions"},
+	} {
+		for _, c := range [][2]string{{"fairlead", program}, {"helm4", testtools.Path(b, "helm4")}} {
+			b.Run(row[0]+"/"+c[0], func(b *testing.B) { measureProcess(b, env, c[1], strings.Fields(row[1])) })
+		}
 	}
 }
 
-// writeLargeIndex lists 200 versions each of as many charts as make 25 MB. It
+func measureProcess(b *testing.B, env []string, program string, args []string) {
+	var cpu time.Duration
+	var peakKiB int64
+	for b.Loop() {
+		cmd := exec.Command(program, args...)
+		cmd.Env = env
+		if out, err := testtools.Output(cmd); err != nil || !strings.Contains(out, "1.99.0") {
+			b.Fatal(out, err)
+		}
+		cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+		peakKiB = max(peakKiB, int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)) //nolint:unconvert // 32 bits on some systems
+	}
+	b.ReportMetric(cpu.Seconds()*1000/float64(b.N), "cpu-ms/op")
+	b.ReportMetric(float64(peakKiB)/1024, "peak-MiB")
+}
+
+// writeLargeIndex lists 200 versions each of as many charts as make 69 MB. It
 // streams, since a child's peak memory is never reported below its parent's.
 func writeLargeIndex(dir, file string) error {
 	const entry = `  - annotations:
@@ -107,7 +122,7 @@ func writeLargeIndex(dir, file string) error {
 	defer f.Close()
 	w, digest := bufio.NewWriter(f), sha256.Sum256(archive)
 	fmt.Fprint(w, "apiVersion: v1\nentries:\n")
-	for chart, size := 0, 0; size < 25e6; chart++ {
+	for chart, size := 0, 0; size < 69e6; chart++ {
 		name := fmt.Sprintf("chart-%03d", chart)
 		fmt.Fprintf(w, "  %s:\n", name)
 		for v := 299; v >= 100; v-- {

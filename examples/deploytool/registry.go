@@ -97,7 +97,7 @@ func (t *tool) registryCommand() *cobra.Command {
 	var f accessFlags
 	var fromStdin bool
 	login := &cobra.Command{
-		Use:   "login HOST",
+		Use:   "login HOST[/PATH]",
 		Short: "Check credentials against a registry, and store them",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -121,7 +121,7 @@ func (t *tool) registryCommand() *cobra.Command {
 	flags.BoolVar(&f.plainHTTP, "plain-http", false, "reach the registry without TLS")
 
 	logout := &cobra.Command{
-		Use:   "logout HOST",
+		Use:   "logout HOST[/PATH]",
 		Short: "Remove the stored credentials for a registry",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,10 +45,12 @@ func (t *tool) repoAddCommand() *cobra.Command {
 				return err
 			}
 			err = repo.EditConfig(cmd.Context(), t.paths.RepositoryFile, func(c *repo.Config) error {
-				if old, err := c.Get(r.Name); err == nil && !force && !reflect.DeepEqual(old, r) {
+				switch old, err := c.Get(r.Name); {
+				case err != nil || force:
+					c.Set(r)
+				case !reflect.DeepEqual(normalized(old), normalized(r)):
 					return fmt.Errorf("repository %q already exists with other settings; use --force-update to replace it", r.Name)
 				}
-				c.Set(r)
 				return t.saveIndex(cmd.Context(), r, t.network(), timeout)
 			})
 			if err == nil {
@@ -67,21 +70,29 @@ func (t *tool) repoAddCommand() *cobra.Command {
 	return cmd
 }
 
-// portable makes r fit to be stored: its files are found from any directory,
-// and its URL, which lock files repeat, holds no password.
+// portable makes r fit to be stored: its files are found from any directory. A
+// password in its URL stays there, since Helm compares URLs as they are written.
 func portable(r repo.Repository) (_ repo.Repository, err error) {
-	if u, err := url.Parse(r.URL); err == nil && u.User != nil && r.Access.Username == "" {
-		r.Access.Username = u.User.Username()
-		r.Access.Password, _ = u.User.Password()
-		u.User = nil
-		r.URL = u.String()
-	}
 	for _, file := range []*string{&r.Access.CAFile, &r.Access.CertFile, &r.Access.KeyFile} {
 		if *file != "" && err == nil {
 			*file, err = filepath.Abs(*file)
 		}
 	}
 	return r, err
+}
+
+// normalized makes the spellings of one repository equal.
+func normalized(r repo.Repository) repo.Repository {
+	r, _ = portable(r) // a path that stays relative only makes two differ
+	if u, err := url.Parse(r.URL); err == nil {
+		if u.User != nil && r.Access.Username == "" {
+			r.Access.Username = u.User.Username()
+			r.Access.Password, _ = u.User.Password()
+		}
+		u.User, u.Path = nil, strings.TrimRight(u.Path, "/")
+		r.URL = u.String()
+	}
+	return r
 }
 
 func (t *tool) saveIndex(ctx context.Context, r repo.Repository, network remote.Options, timeout time.Duration) error {

@@ -27,6 +27,7 @@ type tool struct {
 	fieldManager     string
 	storageNamespace string
 	paths            fetch.Paths
+	maxCacheBytes    int64
 
 	closers []func() // run when the command has ended
 }

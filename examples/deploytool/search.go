@@ -72,27 +72,18 @@ func (t *tool) searchRepoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "repo [TERM]",
 		Short: "Search the saved indexes of the named repositories",
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			repositories, err := t.repositories(nil)
 			if err != nil {
 				return err
 			}
-			indexes := map[string]*repo.Index{}
-			for _, r := range repositories {
-				path, err := r.IndexPath(t.paths.IndexDir)
-				if err == nil {
-					indexes[r.Name], err = repo.ReadIndexFile(path)
-				}
-				if err != nil {
-					t.warnf("repository %q was not searched; try \"repo update\": %v", r.Name, err)
-				} else if skipped := indexes[r.Name].Skipped; len(skipped) > 0 {
-					t.warnf("repository %q: invalid entries skipped: %d, such as %s", r.Name, len(skipped), skipped[0])
-				}
-			}
 			opts.Version = versionRange(opts.Version, devel)
-			matches, err := repo.Search(indexes, strings.Join(args, " "), opts)
+			matches, warnings, err := repo.SearchSaved(cmd.Context(), t.paths.IndexDir, repositories, strings.Join(args, " "), opts)
 			if err != nil {
 				return err
+			}
+			for _, warning := range warnings {
+				t.warnf("%s", warning)
 			}
 			var results []found
 			for _, m := range matches {

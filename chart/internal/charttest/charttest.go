@@ -5,6 +5,9 @@ package charttest
 import (
 	"bytes"
 	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"log"
@@ -71,6 +74,26 @@ func Serve(t testing.TB, handler http.HandlerFunc) string {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return server.URL
+}
+
+// TLSServer is a running server with its PEM certificate and key. All share one
+// certificate, which is its own CA and can serve as a client's too.
+type TLSServer struct {
+	URL       string
+	Cert, Key []byte
+}
+
+// ServeTLS is [Serve] over HTTPS.
+func ServeTLS(t testing.TB, handler http.HandlerFunc, clients tls.ClientAuthType) TLSServer {
+	s := httptest.NewUnstartedServer(handler)
+	s.TLS, s.Config.ErrorLog = &tls.Config{ClientAuth: clients}, log.New(io.Discard, "", 0)
+	s.StartTLS()
+	t.Cleanup(s.Close)
+	return TLSServer{
+		URL:  s.URL,
+		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}),
+		Key:  pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(s.TLS.Certificates[0].PrivateKey))}),
+	}
 }
 
 // NewRegistry returns the handler of an empty in-process OCI registry.

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -20,7 +21,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/chart/remote"
 )
 
-// MaxSmallBytes limits manifests, provenance files and search results.
+// MaxSmallBytes limits provenance files, pages of tags and files of settings.
 const MaxSmallBytes = 16 << 20
 
 // Client talks to one server, and to those that it points to.
@@ -38,6 +39,7 @@ func WithDefaults(opts remote.Options) remote.Options {
 	opts.StallTimeout = cmp.Or(max(opts.StallTimeout, 0), remote.DefaultStallTimeout)
 	opts.MaxArchiveBytes = cmp.Or(max(opts.MaxArchiveBytes, 0), remote.DefaultMaxArchiveBytes)
 	opts.MaxIndexBytes = cmp.Or(max(opts.MaxIndexBytes, 0), remote.DefaultMaxIndexBytes)
+	opts.Fetchers = maps.Clone(opts.Fetchers)
 	var client http.Client
 	if opts.HTTPClient != nil {
 		client = *opts.HTTPClient
@@ -59,7 +61,7 @@ func WithDefaults(opts remote.Options) remote.Options {
 // password in home are used if access has none.
 func New(home *url.URL, access remote.Access, opts remote.Options) (*Client, error) {
 	opts = WithDefaults(opts)
-	if home.User != nil && access.Username == "" && access.Password == "" {
+	if IsHTTP(home) && home.User != nil && access.Username == "" && access.Password == "" {
 		access.Username = home.User.Username()
 		access.Password, _ = home.User.Password()
 	}
@@ -72,19 +74,19 @@ func New(home *url.URL, access remote.Access, opts remote.Options) (*Client, err
 	return &Client{Options: opts, HTTP: &client, routes: routes}, nil
 }
 
-// ParseURL accepts an http or https URL.
-func ParseURL(raw string) (*url.URL, error) {
+// ParseURL accepts an http or https URL, or one that opts has a fetcher for.
+func ParseURL(raw string, opts remote.Options) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(raw))
 	if err != nil {
 		// Neither the parser's message nor the text is safe to repeat: either
 		// may hold a piece of a password that was not escaped.
 		return nil, &remote.ReferenceError{Reference: raw[strings.LastIndex(raw, "@")+1:], Reason: "not a valid URL"}
 	}
-	if u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+	if !Supported(u, opts) || u.Opaque != "" || IsHTTP(u) && u.Hostname() == "" {
 		if u.Host == "" {
 			raw = raw[strings.LastIndex(raw, "@")+1:]
 		}
-		return nil, &remote.ReferenceError{Reference: raw, Reason: "not an http:// or https:// URL"}
+		return nil, &remote.ReferenceError{Reference: raw, Reason: "not an http:// or https:// URL, and no fetcher is set for its scheme"}
 	}
 	return u, nil
 }
@@ -130,32 +132,48 @@ type Request struct {
 
 // Stream passes the body of a reply to consume, once for each attempt.
 func (c *Client) Stream(ctx context.Context, r Request, consume func(io.Reader) error) error {
-	shown := Display(r.URL)
 	return c.Retry(ctx, func() error {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL.String(), nil)
+		reader, size, err := c.open(ctx, r)
 		if err != nil {
-			return Failure(shown, err)
+			return err
 		}
-		if c.routes.trusts(req) && c.routes.authorization != "" {
-			req.URL.User = nil
-		}
-		if !r.Text {
-			req.Header.Set("Accept-Encoding", "identity")
-		}
-		resp, err := c.HTTP.Do(req)
-		if err != nil {
-			return Failure(shown, err)
-		}
-		defer resp.Body.Close()
-		if resp.StatusCode != http.StatusOK {
-			return c.refusal(shown, resp)
-		}
-		body := &Body{Reader: resp.Body, URL: shown, Total: resp.ContentLength, Limit: r.Limit}
+		defer reader.Close()
+		body := &Body{Reader: reader, URL: Display(r.URL), Total: size, Limit: r.Limit}
 		if !r.Quiet {
 			body.OnProgress = c.Options.OnProgress
 		}
 		return body.Consume(consume)
 	})
+}
+
+// open starts a download. Its size is -1 if unknown.
+func (c *Client) open(ctx context.Context, r Request) (body io.ReadCloser, size int64, err error) {
+	if !IsHTTP(r.URL) {
+		body, err = c.openWithFetcher(ctx, *r.URL)
+		return body, -1, err
+	}
+	shown := Display(r.URL)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL.String(), nil)
+	if err != nil {
+		return nil, 0, Failure(shown, err)
+	}
+	if c.routes.trusts(req) && c.routes.authorization != "" {
+		req.URL.User = nil
+	}
+	if !r.Text {
+		// Without Accept, an API for release assets describes the file in JSON.
+		req.Header.Set("Accept", "application/gzip,application/octet-stream")
+		req.Header.Set("Accept-Encoding", "identity")
+	}
+	resp, err := c.HTTP.Do(req)
+	if err != nil {
+		return nil, 0, Failure(shown, err)
+	}
+	if resp.StatusCode != http.StatusOK {
+		resp.Body.Close()
+		return nil, 0, c.refusal(shown, resp)
+	}
+	return resp.Body, resp.ContentLength, nil
 }
 
 // Get returns the body of a reply.

@@ -6,42 +6,49 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/fairlead-sdk/fairlead/chart/remote"
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
 const maxDelay = 30 * time.Second
 
 // Retry calls attempt until it succeeds, fails for good, or has had its tries.
 func (c *Client) Retry(ctx context.Context, attempt func() error) error {
-	delay := c.Options.RetryDelay
-	for tries := 1; ; tries++ {
-		err := attempt()
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-			return interrupted(ctx, err)
-		case tries >= c.Options.Attempts || !temporary(err):
-			return err
+	var last error
+	delays := &serverBackOff{last: &last, BackOff: retry.Exponential(c.Options.RetryDelay, maxDelay)}
+	// The library's error is last, or the context's in its place.
+	_, _ = backoff.Retry(ctx, func() (struct{}, error) {
+		if last = attempt(); last != nil && !temporary(last) {
+			return struct{}{}, backoff.Permanent(last)
 		}
-		wait := delay + rand.N(delay/4+1)
-		if status, ok := errors.AsType[*remote.StatusError](err); ok {
-			wait = max(wait, status.RetryAfter)
-		}
-		select {
-		case <-time.After(min(wait, maxDelay)):
-		case <-ctx.Done():
-			return interrupted(ctx, err)
-		}
-		delay = min(2*delay, maxDelay)
+		return struct{}{}, last
+	}, backoff.WithBackOff(delays), backoff.WithMaxTries(uint(c.Options.Attempts)), backoff.WithMaxElapsedTime(0))
+	if last != nil && ctx.Err() != nil {
+		return interrupted(ctx, last)
 	}
+	return last
+}
+
+// serverBackOff lengthens a delay to the Retry-After of the last failure.
+type serverBackOff struct {
+	backoff.BackOff
+	last *error
+}
+
+func (b *serverBackOff) NextBackOff() time.Duration {
+	delay := b.BackOff.NextBackOff()
+	if status, ok := errors.AsType[*remote.StatusError](*b.last); ok {
+		delay = max(delay, status.RetryAfter)
+	}
+	return min(delay, maxDelay)
 }
 
 func interrupted(ctx context.Context, last error) error {

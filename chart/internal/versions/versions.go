@@ -57,11 +57,12 @@ func Valid(text string) bool {
 	return err == nil
 }
 
-// Same reports whether a and b are one version, however they are spelled.
-func Same(a, b string) bool {
-	x, errX := semver.NewVersion(a)
-	y, errY := semver.NewVersion(b)
-	return errX == nil && errY == nil && x.String() == y.String()
+// Covers reports whether a chart of this version may be published as tag: the
+// two are the same however they are spelled, or tag is a prefix such as 2.1.
+func Covers(tag, version string) bool {
+	x, errX := semver.NewVersion(tag)
+	y, errY := semver.NewVersion(version)
+	return errX == nil && errY == nil && (x.String() == y.String() || !Exact(tag) && strings.HasPrefix(y.String(), strings.TrimPrefix(tag, "v")+"."))
 }
 
 // Sort puts the newest item first, and those with no valid version last.

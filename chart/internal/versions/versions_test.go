@@ -30,3 +30,14 @@ func TestNearestSurroundsTheVersion(t *testing.T) {
 		t.Errorf("got %v, want %q", err, want)
 	}
 }
+
+func TestCovers(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"v2.1.0", "2.1"}: true, {"2.1", "2.1.7"}: true, {"v2", "2.1.7"}: true,
+		{"2.1", "2.10.0"}: false, {"2.1.0", "2.1.7"}: false, {"2.1.0-rc", "2.1.0-rc.1"}: false, {"2.1.0+a", "2.1.0+b"}: false,
+	} {
+		if got := Covers(pair[0], pair[1]); got != want {
+			t.Errorf("%q: got %v", pair, got)
+		}
+	}
+}
