@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/action"
@@ -19,13 +21,32 @@ import (
 // plainFiles are the -f and -k arguments of a command that has no release.
 type plainFiles struct {
 	files, kustomizations []string
+	recursive             bool
+}
+
+// register leaves out -f, which diff shares with the values.
+func (p *plainFiles) register(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&p.kustomizations, "kustomize", "k", nil, "directory with a kustomization")
+	flags.BoolVarP(&p.recursive, "recursive", "R", false, "also read the subdirectories of a directory of manifests given with -f")
+}
+
+func (p plainFiles) load(ctx context.Context, t *tool, path string, isKustomize bool) (render.Source, error) {
+	if isKustomize || p.recursive || path == "-" || !hasSubdirectory(path) {
+		return t.loadPlain(ctx, path, isKustomize)
+	}
+	t.warnf("the subdirectories of %s are read only with -R", path)
+	source, err := render.Manifests(topLevel{os.DirFS(path)}, render.ManifestOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return source, nil
 }
 
 // objects loads them all. With no release, a hook is an object like any other.
 func (p plainFiles) objects(ctx context.Context, t *tool, namespace string) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured
 	for i, path := range slices.Concat(p.files, p.kustomizations) {
-		source, err := t.loadPlain(ctx, path, i >= len(p.files))
+		source, err := p.load(ctx, t, path, i >= len(p.files))
 		if err != nil {
 			return nil, err
 		}
@@ -131,7 +152,7 @@ func (t *tool) applyCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&files.files, "filename", "f", nil, "file or directory of manifests")
-	flags.StringArrayVarP(&files.kustomizations, "kustomize", "k", nil, "directory with a kustomization")
+	files.register(flags)
 	cmd.MarkFlagsOneRequired("filename", "kustomize")
 	write.register(t, cmd)
 	addChoice(flags, &dryRun, "dry-run", "server", "change nothing; either way the server is asked", "none", "client", "server")

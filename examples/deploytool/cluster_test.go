@@ -271,6 +271,17 @@ func TestApplyWithNoRelease(t *testing.T) {
 	s.expect(0, words("list", "-o", "json"), "[]")
 }
 
+func TestApplyReadsSubdirectoriesOnlyWhenTold(t *testing.T) {
+	s, dir := newClusterShell(t), t.TempDir()
+	s.save(filepath.Join(dir, "top.yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: top}}")
+	s.save(filepath.Join(dir, "old", "below.yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: below}}")
+	s.prints("name: below", "template", dir) // a release's manifests
+	s.expect(0, words("apply", "-f", dir), "top created")
+	s.expect(0, words("diff", "-f", dir), "No changes.")
+	s.expect(2, words("diff", "-R", "-f", dir), "1 to create")
+	s.expect(0, words("apply", "-R", "-f", dir), "below created")
+}
+
 func TestDrivers(t *testing.T) {
 	s := newClusterShell(t)
 	s.env["HELM_DRIVER"] = "configmap"

@@ -93,7 +93,7 @@ func (t *tool) diffCommand() *cobra.Command {
 		deploy  deployFlags
 		preview previewFlags
 		show    reportFlags
-		dirs    []string
+		plain   plainFiles
 	)
 	cmd := &cobra.Command{
 		Use:   "diff (NAME SOURCE | -f PATH | -k DIR)",
@@ -101,13 +101,13 @@ func (t *tool) diffCommand() *cobra.Command {
 		Long: "With NAME and SOURCE, show what upgrade --install would change; -f names values.\n" +
 			"Without them, show what apply would change; -f names manifests.\nExit with 2 if there is a difference.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if files := deploy.source.values.Files; len(args) == 0 && len(files)+len(dirs) > 0 {
+			if plain.files = deploy.source.values.Files; len(args) == 0 && len(plain.files)+len(plain.kustomizations) > 0 {
 				if preview.savePlan != "" {
 					return errors.New("--save-plan needs a release: give NAME and SOURCE")
 				}
-				return differs(t.diffFiles(cmd.Context(), plainFiles{files, dirs}, deploy.write, show))
+				return differs(t.diffFiles(cmd.Context(), plain, deploy.write, show))
 			}
-			if len(args) != 2 || len(dirs) > 0 {
+			if len(args) != 2 || len(plain.kustomizations) > 0 {
 				return errors.New("diff takes NAME and SOURCE, or else -f or -k")
 			}
 			source, opts, err := deploy.load(cmd, t, args[1])
@@ -125,7 +125,7 @@ func (t *tool) diffCommand() *cobra.Command {
 	deploy.register(t, cmd)
 	preview.registerSave(cmd.Flags())
 	show.register(cmd.Flags())
-	cmd.Flags().StringArrayVarP(&dirs, "kustomize", "k", nil, "directory with a kustomization")
+	plain.register(cmd.Flags())
 	return cmd
 }
 

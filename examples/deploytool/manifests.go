@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,4 +42,24 @@ func (t *tool) loadPlain(ctx context.Context, path string, isKustomize bool) (re
 		return nil, err
 	}
 	return render.ReadManifests("stdin", bytes.NewReader(data), render.ManifestOptions{})
+}
+
+// topLevel lists a file system's files without its subdirectories.
+type topLevel struct{ fs.FS }
+
+func (t topLevel) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(t.FS, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return isDir(t.FS, e) }), err
+}
+
+// hasSubdirectory ignores those whose name starts with a dot, which are never read.
+func hasSubdirectory(path string) bool {
+	entries, _ := os.ReadDir(path) // loading the path reports a failure
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name()[0] != '.' && isDir(os.DirFS(path), e) })
+}
+
+// isDir follows a symbolic link at the top of fsys.
+func isDir(fsys fs.FS, e fs.DirEntry) bool {
+	info, err := fs.Stat(fsys, e.Name())
+	return err == nil && info.IsDir()
 }

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -147,7 +150,7 @@ func (t *tool) templateCommand() *cobra.Command {
 	flags.BoolVar(&opts.SkipTests, "skip-tests", false, "leave out tests")
 	flags.BoolVar(&opts.NoHooks, "no-hooks", false, "leave out hooks and tests")
 	flags.StringArrayVarP(&opts.ShowOnly, "show-only", "s", nil, "print only the templates that match, such as templates/*.yaml (repeatable)")
-	flags.StringVar(&outputDir, "output-dir", "", "write a file per template into this directory")
+	flags.StringVar(&outputDir, "output-dir", "", "write a file per template into this directory; only the owner can read those with a Secret")
 	flags.BoolVar(&underName, "release-name", false, "with --output-dir, write below a directory named like the release")
 	// Scripts pass install's flags to Helm's template, where these do nothing.
 	for _, name := range []string{"create-namespace", "skip-crds"} {
@@ -170,10 +173,42 @@ func (t *tool) writeRendered(dir string, result *render.Result, opts render.Writ
 	}
 	defer root.Close()
 	for _, f := range files {
-		if err := errors.Join(root.MkdirAll(path.Dir(f.Name), 0o755), root.WriteFile(f.Name, f.Data, 0o644)); err != nil {
+		mode := fs.FileMode(0o644)
+		if mayHoldSecret(f.Data) {
+			mode = 0o600
+		}
+		_ = root.Remove(f.Name) // a file that is there would keep its mode, and its readers
+		if err := errors.Join(root.MkdirAll(path.Dir(f.Name), 0o755), writeNew(root, f.Name, f.Data, mode)); err != nil {
 			return fmt.Errorf("writing into %s: %w", dir, err)
 		}
 		t.sayf("wrote %s", filepath.Join(dir, f.Name))
 	}
 	return nil
+}
+
+func writeNew(root *os.Root, name string, data []byte, mode fs.FileMode) error {
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
+
+// mayHoldSecret is also true for a file that does not parse, as one of crds/ may not.
+func mayHoldSecret(file []byte) bool {
+	objects, err := render.ParseManifest(string(file), nil)
+	return err != nil || slices.ContainsFunc(objects, func(o render.Object) bool { return holdsSecret(o.Object) })
+}
+
+// holdsSecret also looks inside an object that wraps others.
+func holdsSecret(tree any) bool {
+	switch tree := tree.(type) {
+	case map[string]any:
+		isSecret := tree["kind"] == "Secret" && tree["metadata"] != nil // a reference to one has no metadata
+		return isSecret || slices.ContainsFunc(slices.Collect(maps.Values(tree)), holdsSecret)
+	case []any:
+		return slices.ContainsFunc(tree, holdsSecret)
+	}
+	return false
 }

@@ -2,8 +2,12 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -64,4 +68,39 @@ func TestExplain(t *testing.T) {
 		t.Errorf("got %s, %v", out, err)
 	}
 	s.fails("these are: ConfigMap/shop", "explain", "shop", dir, "--object", "ConfigMap/other", "--field", "data")
+}
+
+func TestOnlyTheOwnerCanReadWrittenSecrets(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("no file modes")
+	}
+	s, dir, into := newShell(t), greetingChart(t), t.TempDir()
+	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: %s, annotations: {%s}}}"
+	private := map[string]string{
+		"templates/plain.yaml": "{apiVersion: v1, kind: Service, metadata: {name: a}}\n---\n" + fmt.Sprintf(secret, "a", ""),
+		"templates/hook.yaml":  fmt.Sprintf(secret, "b", "helm.sh/hook: pre-install"),
+		"templates/list.yaml":  "{apiVersion: v1, kind: List, items: [" + fmt.Sprintf(secret, "c", "") + "]}",
+		"templates/twin.yaml":  fmt.Sprintf(secret, "a", ""),
+		"crds/stray.yaml":      fmt.Sprintf(secret, "d", ""),
+	}
+	for name, text := range private {
+		s.save(filepath.Join(dir, name), text)
+	}
+	s.save(filepath.Join(into, "web/templates/plain.yaml"), "from an earlier run")
+	usual, err := os.Stat(s.save(filepath.Join(into, "usual"), ""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.ok("template", dir, "--include-crds", "--output-dir", into)
+	for _, name := range append(slices.Collect(maps.Keys(private)), "templates/config.yaml") {
+		want := usual.Mode()
+		if private[name] != "" {
+			want = 0o600
+		}
+		if info, err := os.Stat(filepath.Join(into, "web", name)); err != nil {
+			t.Error(err)
+		} else if info.Mode() != want {
+			t.Errorf("%s has the mode %v, want %v", name, info.Mode(), want)
+		}
+	}
 }
