@@ -87,7 +87,7 @@ func (l *loader) readEntry(archive io.Reader, header *tar.Header) (File, error) 
 	case header.Typeflag != tar.TypeReg || isSparse(header):
 		return File{}, &FileError{File: name, Err: fmt.Errorf("%w: an archive may hold only regular files", ErrUnsafePath)}
 	case header.Size > l.bytes.max-l.bytes.used.Load():
-		return File{}, &FileError{File: name, Err: &LimitError{Limit: l.bytes.what, Max: l.bytes.max}}
+		return File{}, &FileError{File: name, Err: l.bytes.exceeded()}
 	}
 	data := make([]byte, header.Size)
 	if _, err := io.ReadFull(archive, data); err != nil {

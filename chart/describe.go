@@ -37,7 +37,7 @@ func (l *loader) describe(c *content) error {
 		m.APIVersion = APIVersionV1
 	}
 	if len(m.Dependencies) > l.opts.MaxCharts {
-		return &FileError{File: metadataFile, Err: &LimitError{Limit: l.charts.what, Max: l.charts.max}}
+		return &FileError{File: metadataFile, Err: l.charts.exceeded()}
 	}
 	m.tidy()
 	if field, err := m.check(); err != nil {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 )
 
 // maxPatterns bounds the time of a walk, in which each file meets each pattern.
@@ -29,7 +31,7 @@ func parseIgnore(data []byte) (ignoreRules, error) {
 			continue
 		}
 		if len(rules) == maxPatterns {
-			return nil, &FileError{File: ignoreFile, Line: number, Err: &LimitError{Limit: "patterns", Max: maxPatterns}}
+			return nil, &FileError{File: ignoreFile, Line: number, Err: limit.Exceeded("the number of patterns", maxPatterns)}
 		}
 		var r ignoreRule
 		r.pattern, r.keep = strings.CutPrefix(line, "!")

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -47,9 +48,9 @@ func (o LoadOptions) withDefaults() LoadOptions {
 	return o
 }
 
-func setDefault[T int | int64](limit *T, value T) {
-	if *limit <= 0 {
-		*limit = value
+func setDefault[T int | int64](field *T, value T) {
+	if *field <= 0 {
+		*field = value
 	}
 }
 
@@ -62,10 +63,18 @@ type quota struct {
 
 func (q *quota) take(n int64) error {
 	if n > q.max || q.used.Add(n) > q.max {
-		return &LimitError{Limit: q.what, Max: q.max}
+		return q.exceeded()
 	}
 	return nil
 }
+
+func (q *quota) exceeded() error { return limit.Exceeded(q.what, q.max) }
+
+// What both loading and resolving count.
+const (
+	subchartCount = "the number of subcharts"
+	valuesBytes   = "the size of the values, in bytes,"
+)
 
 // loader is the state of loading one chart with its subcharts.
 type loader struct {
@@ -80,10 +89,10 @@ func newLoader(opts LoadOptions) *loader {
 	opts = opts.withDefaults()
 	return &loader{
 		opts:    opts,
-		bytes:   quota{what: "bytes in an unpacked chart", max: opts.MaxBytes},
-		files:   quota{what: "files in a chart", max: int64(opts.MaxFiles)},
-		charts:  quota{what: "subcharts", max: int64(opts.MaxCharts)},
-		decoded: quota{what: "bytes of values", max: opts.Values.TreeBytes},
+		bytes:   quota{what: "the size of the unpacked chart, in bytes,", max: opts.MaxBytes},
+		files:   quota{what: "the number of files in a chart", max: int64(opts.MaxFiles)},
+		charts:  quota{what: subchartCount, max: int64(opts.MaxCharts)},
+		decoded: quota{what: valuesBytes, max: opts.Values.TreeBytes},
 	}
 }
 
@@ -139,7 +148,7 @@ func (l *loader) build(files []File, depth int) (*Chart, error) {
 		return nil, err
 	}
 	if len(bundles) > 0 && depth >= l.opts.MaxDepth {
-		return nil, &LimitError{Limit: "levels of subcharts", Max: int64(l.opts.MaxDepth)}
+		return nil, limit.Exceeded("the nesting of subcharts", l.opts.MaxDepth)
 	}
 	if err := l.charts.take(int64(len(bundles))); err != nil {
 		return nil, err

@@ -1,14 +1,13 @@
 package chart
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
-	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
-	"github.com/fairlead-sdk/fairlead/internal/yamltree"
+	"github.com/fairlead-sdk/fairlead/internal/limit"
+	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 )
 
 // resolver combines value trees for one call of Resolve. It never writes to a
@@ -23,7 +22,7 @@ type resolver struct {
 
 func newResolver(opts LoadOptions) *resolver {
 	return &resolver{
-		instances: quota{what: "subcharts", max: int64(opts.MaxCharts)},
+		instances: quota{what: subchartCount, max: int64(opts.MaxCharts)},
 		maxBytes:  opts.Values.TreeBytes,
 		work:      opts.Values.TreeBytes / 8,
 	}
@@ -39,16 +38,9 @@ func (s *resolver) fail(err error) bool {
 
 func (s *resolver) spend(entries int) bool {
 	if s.work -= int64(entries); s.work < 0 && s.err == nil {
-		s.err = &LimitError{Limit: "bytes of values", Max: s.maxBytes}
+		s.err = limit.Exceeded(valuesBytes, s.maxBytes)
 	}
 	return s.err == nil
-}
-
-func publicLimit(err error) error {
-	if limit, ok := errors.AsType[*yamltree.LimitError](err); ok {
-		return &LimitError{Limit: limit.Limit, Max: limit.Max}
-	}
-	return err
 }
 
 // draft is a map that is copied when it is first changed.
@@ -139,7 +131,7 @@ func (s *resolver) settle(r *Resolved, given map[string]any, mode nulls) map[str
 }
 
 func notMapError(sub *Resolved) error {
-	e := &values.Error{Err: fmt.Errorf("%s holds the values of a subchart, and so must be a map", strings.Join(sub.keys(), "."))}
+	e := &values.Error{Err: fmt.Errorf("%s holds the values of a subchart, and so must be a map", valuepath.Format(sub.keys()))}
 	if origins := sub.parent.Origins([]string{sub.Metadata.Name}); len(origins) > 0 {
 		e.File, e.Line, e.Flag = origins[0].File, origins[0].Line, origins[0].Flag
 	}

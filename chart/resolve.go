@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -22,7 +23,12 @@ type Resolved struct {
 	Values map[string]any
 	// Subcharts are the enabled ones.
 	Subcharts []*Resolved
+	// Warnings name those of them that are there only because their version is
+	// outside the declared range.
+	Warnings []string
 
+	// missed are the dependencies of its name that its version does not meet, if it meets none.
+	missed  []Dependency
 	parent  *Resolved
 	user    values.Values
 	imports []valueImport
@@ -60,7 +66,7 @@ func (c *Chart) Resolve(user values.Values) (*Resolved, error) {
 		return nil, s.err
 	}
 	if err := c.opts.treeLimits().Check(final); err != nil {
-		return nil, publicLimit(err)
+		return nil, err
 	}
 	root.share(final, yamltree.CopyMap(final))
 	return root, nil
@@ -113,7 +119,29 @@ func (s *resolver) nameSubcharts(r *Resolved) {
 			claimed[sub], first = true, false
 		}
 	}
-	r.Subcharts = append(slices.DeleteFunc(available, func(sub *Resolved) bool { return claimed[sub] }), declared...)
+	r.Subcharts = slices.DeleteFunc(available, func(sub *Resolved) bool { return claimed[sub] })
+	for _, sub := range r.Subcharts {
+		sub.missed = slices.DeleteFunc(slices.Clone(r.Metadata.Dependencies), func(d Dependency) bool { return d.Name != sub.Metadata.Name })
+	}
+	r.Subcharts = append(r.Subcharts, declared...)
+}
+
+// warnOfMissedRanges reports each subchart that is on under its own name, and
+// would not be if it were in the range that r declares.
+func (r *Resolved) warnOfMissedRanges() {
+	for _, sub := range r.Subcharts {
+		if len(sub.missed) == 0 {
+			continue
+		}
+		m := sub.Metadata
+		wanted := slices.ContainsFunc(sub.missed, func(d Dependency) bool { return d.localName() == m.Name })
+		hasTwin := slices.ContainsFunc(r.Subcharts, func(other *Resolved) bool { return other != sub && other.Metadata.Name == m.Name })
+		if !wanted || hasTwin {
+			r.Warnings = append(r.Warnings, fmt.Sprintf(
+				"subchart %s is rendered only because its version, %s, is outside the declared range %q, so that the dependency's alias, condition and tags do not apply to it",
+				sub.Path(), m.Version, sub.missed[0].Version))
+		}
+	}
 }
 
 // selectSubcharts drops the disabled dependencies of r and of those below it.
@@ -129,6 +157,7 @@ func (s *resolver) selectSubcharts(r *Resolved, view, tags map[string]any) {
 		r.Subcharts = slices.DeleteFunc(r.Subcharts, func(sub *Resolved) bool { return sub.Metadata.Name == d.Name })
 	}
 	r.Metadata.Dependencies = enabled
+	r.warnOfMissedRanges()
 	for _, sub := range r.Subcharts {
 		// As under Helm, nothing is selected or renamed below a chart that
 		// has no list of dependencies, not even an empty one.

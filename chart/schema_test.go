@@ -105,7 +105,7 @@ func TestBrokenSchema(t *testing.T) {
 	for schema, want := range map[string]string{
 		"{\n\"type\": x}": "top/charts/a/values.schema.json:2: invalid JSON",
 		`{"type": 5}`:     "top/charts/a/values.schema.json: ",
-		strings.Repeat(`{"not":`, 600) + "{}" + strings.Repeat("}", 600): "500 deep",
+		strings.Repeat(`{"not":`, 600) + "{}" + strings.Repeat("}", 600): "limit of 500",
 	} {
 		err := specs{"": {}, "a": {schema: schema}}.resolve("").Validate(t.Context(), chart.SchemaOptions{})
 		if _, ok := errors.AsType[*chart.FileError](err); !ok || !strings.Contains(err.Error(), want) {

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -74,9 +75,12 @@ type finding struct {
 }
 
 // explain turns the validator's tree of failures into violations, in order.
-func (r *Resolved) explain(failure *jsonschema.ValidationError) []Violation {
+func (r *Resolved) explain(ctx context.Context, failure *jsonschema.ValidationError) ([]Violation, error) {
 	var violations []Violation
-	for _, f := range findings(failure, message.NewPrinter(language.English)) {
+	for _, f := range (describer{ctx, message.NewPrinter(language.English), map[string]string{}}).findings(failure) {
+		if ctx.Err() != nil {
+			break
+		}
 		keys := markIndexes(r.final, f.keys)
 		v := Violation{Schema: r.Path() + "/" + schemaFile, Path: append(r.keys(), keys...), Message: f.message}
 		if len(keys) > 0 {
@@ -91,7 +95,7 @@ func (r *Resolved) explain(failure *jsonschema.ValidationError) []Violation {
 		}
 		violations = append(violations, v)
 	}
-	return violations
+	return violations, ctx.Err()
 }
 
 func markIndexes(tree any, keys []string) []string {
@@ -107,7 +111,28 @@ func markIndexes(tree any, keys []string) []string {
 	return keys
 }
 
-func findings(e *jsonschema.ValidationError, p *message.Printer) []finding {
+// describer words the validator's failures.
+type describer struct {
+	ctx     context.Context
+	printer *message.Printer
+	// choices holds what each enum or const allows, which can be long.
+	choices map[string]string
+}
+
+// maxMessage bounds a message that lists what a schema allows.
+const maxMessage = 2000
+
+func shorten(text string) string {
+	if len(text) <= maxMessage {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxMessage], "") + "…"
+}
+
+func (d describer) findings(e *jsonschema.ValidationError) []finding {
+	if d.ctx.Err() != nil {
+		return []finding{{}}
+	}
 	var found []finding
 	each := func(names []string, text string) {
 		for _, name := range names {
@@ -123,13 +148,13 @@ func findings(e *jsonschema.ValidationError, p *message.Printer) []finding {
 		each([]string{k.Property}, "is not an allowed name for a key")
 	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
 		for _, cause := range e.Causes {
-			found = append(found, findings(cause, p)...)
+			found = append(found, d.findings(cause)...)
 		}
 	case *kind.AnyOf, *kind.OneOf:
-		found = alternatives(e, p)
+		found = d.alternatives(e)
 	}
 	if len(found) == 0 {
-		return []finding{{e.InstanceLocation, describeFailure(e.ErrorKind, p)}}
+		return []finding{{e.InstanceLocation, d.describe(e)}}
 	}
 	compare := func(a, b finding) int {
 		return cmp.Or(slices.Compare(a.keys, b.keys), cmp.Compare(a.message, b.message))
@@ -140,11 +165,11 @@ func findings(e *jsonschema.ValidationError, p *message.Printer) []finding {
 
 // alternatives explains a value that fits none of several schemas. If only one
 // of them is for the value's type, its failures are the ones that matter.
-func alternatives(e *jsonschema.ValidationError, p *message.Printer) []finding {
+func (d describer) alternatives(e *jsonschema.ValidationError) []finding {
 	var rightType [][]finding
 	var reasons []string
 	for _, cause := range e.Causes {
-		found := findings(cause, p)
+		found := d.findings(cause)
 		if _, wrongType := cause.ErrorKind.(*kind.Type); !wrongType || len(cause.InstanceLocation) > len(e.InstanceLocation) {
 			rightType = append(rightType, found)
 		}
@@ -157,15 +182,21 @@ func alternatives(e *jsonschema.ValidationError, p *message.Printer) []finding {
 	case len(rightType) == 1:
 		return rightType[0]
 	}
-	return []finding{{e.InstanceLocation, "fits none of the allowed forms: " + strings.Join(reasons, "; or ")}}
+	return []finding{{e.InstanceLocation, shorten("fits none of the allowed forms: " + strings.Join(reasons, "; or "))}}
 }
 
-// describeFailure words a failure. The validator's own text is used only where
+// describe words a failure. The validator's own text is used only where
 // it does not quote the value.
-func describeFailure(failure jsonschema.ErrorKind, p *message.Printer) string {
-	switch k := failure.(type) {
+func (d describer) describe(e *jsonschema.ValidationError) string {
+	switch k := e.ErrorKind.(type) {
+	case *kind.Enum, *kind.Const:
+		key := e.SchemaURL + "/" + k.KeywordPath()[0]
+		if d.choices[key] == "" {
+			d.choices[key] = shorten(k.LocalizedString(d.printer))
+		}
+		return d.choices[key]
 	case *kind.Pattern:
-		return fmt.Sprintf("must match the pattern %q", k.Want)
+		return fmt.Sprintf("must match the pattern %q", shorten(k.Want))
 	case *kind.Format:
 		return "must be a valid " + k.Want
 	case *kind.ContentEncoding:
@@ -185,7 +216,7 @@ func describeFailure(failure jsonschema.ErrorKind, p *message.Printer) string {
 	case *kind.FalseSchema:
 		return "is not allowed"
 	}
-	return failure.LocalizedString(p)
+	return shorten(e.ErrorKind.LocalizedString(d.printer))
 }
 
 func decimal(f float64, _ bool) string {

@@ -65,7 +65,15 @@ func (s *chartSource) Digest() string {
 }
 
 func (s *chartSource) Render(ctx context.Context, in Input) (*Result, error) {
-	r, err := s.prepare(ctx, in.withDefaults())
+	result, err := parallel.Detach(ctx, func() (*Result, error) { return s.render(ctx, in.withDefaults()) })
+	if err != nil && ctx.Err() != nil && !errors.Is(err, ctx.Err()) && !errors.Is(err, context.Cause(ctx)) {
+		return nil, ctx.Err() // the report of a fault was cut short
+	}
+	return result, err
+}
+
+func (s *chartSource) render(ctx context.Context, in Input) (*Result, error) {
+	r, err := s.prepare(ctx, in)
 	if err != nil {
 		return nil, err
 	}
@@ -83,9 +91,11 @@ func (s *chartSource) Render(ctx context.Context, in Input) (*Result, error) {
 	if r.resolved.Metadata.Deprecated {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("chart %s is deprecated", r.resolved.Metadata.Name))
 	}
-	docs, err := r.documents()
+	eachChart(r.resolved, func(c *chart.Resolved) { result.Warnings = append(result.Warnings, c.Warnings...) })
+	budget := &parseBudget{limits: r.engine.Limits()}
+	docs, err := r.documents(budget)
 	if err == nil {
-		err = result.assemble(ctx, r.input.Namespace, docs)
+		err = result.assemble(ctx, r.input.Namespace, docs, budget)
 	}
 	if err != nil {
 		if failure := (*Error)(nil); errors.As(err, &failure) {

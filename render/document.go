@@ -7,6 +7,7 @@ import (
 	"iter"
 	"sort"
 	"strings"
+	"sync"
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -37,26 +38,24 @@ type document struct {
 
 	tree map[string]any // nil if it holds only comments
 	kind string
+
+	indexOnce sync.Once
+	index     *yamltree.Index // nil if the text does not parse
 }
 
 // splitDocuments yields each document with its offset, as Helm cuts them: at
 // any line that starts with "---", dropping leading white space only.
 func splitDocuments(stream string) iter.Seq2[int, string] {
 	const marker = "---"
+	trim := func(text string) string { return strings.TrimLeftFunc(text, unicode.IsSpace) }
+	rest := trim(stream)
+	parts := yamltree.Split(rest, func(line string) (int, bool) { return len(marker), strings.HasPrefix(line, marker) })
 	return func(yield func(int, string) bool) {
-		start := len(stream) - len(strings.TrimLeftFunc(stream, unicode.IsSpace))
-		if strings.HasPrefix(stream[start:], marker) {
-			start += len(marker)
-		}
-		for start < len(stream) {
-			end := len(stream)
-			if i := strings.Index(stream[start:], "\n"+marker); i >= 0 {
-				end = start + i + 1
-			}
-			if text := strings.TrimLeftFunc(stream[start:end], unicode.IsSpace); text != "" && !yield(end-len(text), text) {
+		for offset, part := range parts {
+			end := len(stream) - len(rest) + offset + len(part)
+			if text := trim(part); !yield(end-len(text), text) {
 				return
 			}
-			start = end + len(marker)
 		}
 	}
 }
@@ -78,30 +77,9 @@ type flaw struct {
 	cause   error
 }
 
-func decodeText(text string) (any, error) {
-	return yamltree.Decode(append(append(make([]byte, 0, len(text)+1), text...), '\n'), yamltree.Integers)
-}
-
-// parseText parses the document, within the limits of the templates that wrote it.
-func (d *document) parseText() (any, error) {
-	r := d.rendering
-	if r != nil && r.engine.Limits().TooManyNodes(d.Text) {
-		return nil, &LimitError{Limit: "Items", What: "the number of items in a document", Max: r.engine.Limits().Items}
-	} else if r != nil && !r.hold(0) {
-		return nil, r.memoryLimit()
-	}
-	tree, err := decodeText(d.Text)
-	if limit := (*yamltree.LimitError)(nil); errors.As(err, &limit) {
-		return nil, &LimitError{What: "the document's " + limit.Limit, Max: int(limit.Max)}
-	} else if r != nil && !r.hold(engine.Weight(tree)) {
-		return nil, r.memoryLimit()
-	}
-	return tree, err
-}
-
 // decode parses the document, and checks the fields that Helm reads from it.
-func (d *document) decode() *flaw {
-	tree, err := d.parseText()
+func (d *document) decode(budget *parseBudget) *flaw {
+	tree, err := budget.decode(d.Text)
 	if syntax := (*yamltree.SyntaxError)(nil); errors.As(err, &syntax) {
 		return &flaw{syntax.Line, "invalid YAML: " + syntax.Message, errSyntax}
 	} else if err != nil {
@@ -149,15 +127,23 @@ func misshapen(object map[string]any) (field, want string) {
 	return field, "a string"
 }
 
+func (d *document) locate(field string) (yamltree.Span, bool) {
+	d.indexOnce.Do(func() { d.index, _ = yamltree.NewIndex([]byte(d.Text)) })
+	if d.index == nil {
+		return yamltree.Span{}, false
+	}
+	return d.index.Locate(field), true
+}
+
 func (d *document) lineOf(field string) int {
-	span, _ := yamltree.Locate([]byte(d.Text), field)
+	span, _ := d.locate(field)
 	return max(span.Line, 1)
 }
 
 // faultyLine finds the line that breaks a document: the one after the longest
 // beginning that still parses. The line that the parser reports is where it
 // gave up, which is often one off, and far off after an unclosed quote.
-func faultyLine(text string, reported int) int {
+func faultyLine(ctx context.Context, text string, reported int) int {
 	var ends []int
 	end := 0
 	for line := range strings.Lines(text) {
@@ -166,7 +152,9 @@ func faultyLine(text string, reported int) int {
 	}
 	budget := 32 << 20
 	parses := func(lines int) bool {
-		budget -= ends[lines-1]
+		if budget -= max(ends[lines-1], 16<<10); ctx.Err() != nil {
+			budget = -1
+		}
 		tree, err := decodeText(text[:ends[lines-1]])
 		_, isText := tree.(string) // stray text only fails at the next key
 		return err == nil && !isText
@@ -209,7 +197,7 @@ func (p placed) flatten() ([]placed, *flaw) {
 	content, hasItems := tree["items"]
 	items, ok := content.([]any)
 	if !isList || !ok && content != nil || !hasItems && kind != "" {
-		return []placed{p}, nil
+		return p.withText()
 	}
 	var all []placed
 	for i, item := range items {
@@ -223,11 +211,7 @@ func (p placed) flatten() ([]placed, *flaw) {
 		if object["kind"] == nil && object["apiVersion"] == nil && kind != "" {
 			object["kind"], object["apiVersion"] = kind, tree["apiVersion"]
 		}
-		text, err := yamltree.Encode(object)
-		if err != nil {
-			return nil, &flaw{p.doc.lineOf(field), err.Error(), ErrInvalidDocument}
-		}
-		own := Object{&unstructured.Unstructured{Object: object}, p.Source, strings.TrimSuffix(string(text), "\n")}
+		own := Object{Unstructured: &unstructured.Unstructured{Object: object}, Source: p.Source}
 		inner, bad := placed{own, p.doc, field + "."}.flatten()
 		if bad != nil {
 			return nil, bad
@@ -235,6 +219,17 @@ func (p placed) flatten() ([]placed, *flaw) {
 		all = append(all, inner...)
 	}
 	return all, nil
+}
+
+// withText gives an item of a List a text of its own.
+func (p placed) withText() ([]placed, *flaw) {
+	if p.prefix != "" {
+		var err error
+		if p.Text, err = encodeText(p.Unstructured.Object); err != nil {
+			return nil, &flaw{p.doc.lineOf(strings.TrimSuffix(p.prefix, ".")), err.Error(), ErrInvalidDocument}
+		}
+	}
+	return []placed{p}, nil
 }
 
 // textAt reads a scalar as text, as Helm does with an unquoted name or weight.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
@@ -35,15 +36,12 @@ var (
 	errNoResult = fmt.Errorf("%w: the result or the writer is nil", ErrInvalidInput)
 )
 
-// LimitError is the cause of an [*Error] about a render that met a limit.
-type LimitError struct {
-	// Limit names a field of [Limits], and is empty for a fixed limit.
-	Limit string
-	What  string
-	Max   int
-}
+// LimitError is the cause of an [*Error] about a render that met a limit: What
+// was counted, its Max and, unless it is fixed, the field of [Limits] as Limit.
+// It is the same type as chart.LimitError and values.LimitError.
+type LimitError = limit.Error
 
-func (e *LimitError) Error() string { return (*engine.LimitError)(e).Error() }
+func isLimit(err error) bool { return errors.As(err, new(*LimitError)) }
 
 // Error is a fault in a template, or in a document. It holds no Secret values.
 type Error struct {
@@ -116,10 +114,8 @@ func newTemplateError(cause *engine.Error, s *secrets, hide, inSecret bool) *Err
 	}
 	e.Frames = s.frames(cause.Frames, inSecret, !hide)
 	inValue := cause.Frames[0].File == "" // the failing template is itself a value
-	limit := (*engine.LimitError)(nil)
 	switch {
-	case errors.As(cause.Cause, &limit):
-		e.cause = (*LimitError)(limit)
+	case isLimit(cause.Cause):
 	case cause.Raised:
 		e.cause, e.Expression = ErrRejected, ""
 	case hide && (cause.Echoes || inValue && cause.Cause == nil):
@@ -152,33 +148,33 @@ func (r *rendering) templateError(ctx context.Context, f templateFile, err error
 	e := untracedError(err)
 	var cause *engine.Error
 	// To meet a limit a second time would take long, and explain nothing.
-	if limit := (*LimitError)(nil); !errors.As(e, &limit) && errors.As(err, &cause) {
+	if !isLimit(e) && ctx.Err() == nil && errors.As(err, &cause) {
 		if t, err := r.trace(ctx); err == nil && t.failures[f.name] != nil && t.matches(f.name) {
-			e = t.templateError(f, cause)
+			e = t.templateError(ctx, f, cause)
 		}
 	}
 	e.output = r.rawOutput
 	return e
 }
 
-func (t *tracedRendering) templateError(f templateFile, cause *engine.Error) *Error {
+func (t *tracedRendering) templateError(ctx context.Context, f templateFile, cause *engine.Error) *Error {
 	traced, inSecret := t.failures[f.name], t.failedInSecret(f)
 	cause.Echoes = cause.Echoes || traced.Echoes
 	e := newTemplateError(cause, t.secrets, inSecret || t.secrets.anyOf(traced.Origin.Inputs), inSecret)
 	if cause.Raised && traced.Message == cause.Message {
 		e.Message = t.secrets.text(traced.SourceMap(), cause.Message, 0, len(cause.Message))
 	}
-	e.Values, e.Conditions = t.values(traced.Origin)
+	e.Values, e.Conditions = t.values(ctx, traced.Origin)
 	return e
 }
 
 // errorAt reports a flaw with the origin of its line.
 func (d *document) errorAt(ctx context.Context, bad *flaw) *Error {
 	e := &Error{Message: bad.message, cause: bad.cause}
-	if limit := (*LimitError)(nil); !errors.As(bad.cause, &limit) {
+	if !isLimit(bad.cause) {
 		line := bad.line
 		if errors.Is(bad.cause, errSyntax) {
-			line = faultyLine(d.Text, line)
+			line = faultyLine(ctx, d.Text, line)
 		}
 		start, end := lineBounds(d.Text, line)
 		// Without a trace, the error still has its file and message.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fairlead-sdk/fairlead/internal/yamltree"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
@@ -54,10 +54,16 @@ func (r *Result) Explain(ctx context.Context, o Object, field string) (*Explanat
 	if p.doc.Explain != nil {
 		return p.doc.Explain(ctx, p.Object, field)
 	}
+	label := p.label()
+	return parallel.Detach(ctx, func() (*Explanation, error) { return p.explain(ctx, label, field) })
+}
+
+// explain reads the document's text, and not its tree, which is the caller's.
+func (p placed) explain(ctx context.Context, label, field string) (*Explanation, error) {
 	path := strings.TrimSuffix(p.prefix+strings.TrimPrefix(field, "."), ".")
-	span, ok := yamltree.Locate([]byte(p.doc.Text), path)
+	span, ok := p.doc.locate(path)
 	if !ok {
-		return nil, fmt.Errorf("%w: the text of %s cannot be read again", ErrNoOrigin, o.label())
+		return nil, fmt.Errorf("%w: the text of %s cannot be read again", ErrNoOrigin, label)
 	}
 	start, end := span.Start, span.End
 	if !span.Exact || span.EndLine == span.Line {
@@ -72,7 +78,7 @@ func (r *Result) Explain(ctx context.Context, o Object, field string) (*Explanat
 	if err != nil {
 		return nil, err
 	}
-	return &Explanation{Object: p.label(), Field: field, Exact: span.Exact, Trace: trace}, nil
+	return &Explanation{Object: label, Field: field, Exact: span.Exact, Trace: trace}, nil
 }
 
 // find returns the place of an object, which may be a changed copy.
@@ -123,14 +129,14 @@ func (d *document) trace(ctx context.Context, start, end int) (Trace, error) {
 	// The text given to tpl is a value, and is listed as one.
 	frames := slices.DeleteFunc(origin.Frames, func(f engine.Frame) bool { return f.File == "" })
 	trace := Trace{Frames: t.secrets.frames(frames, private.overlaps(start, end), false)}
-	trace.Values, trace.Conditions = t.values(origin)
+	trace.Values, trace.Conditions = t.values(ctx, origin)
 	trace.Rendered = excerpt(d.Text, line, 2, func(start, end int) string {
 		if private.holds(start) {
 			return maskLine(d.Text, start, end, literalEnd(m, d.offset+start, d.offset+end)-d.offset)
 		}
 		return t.secrets.text(m, output, d.offset+start, d.offset+end)
 	})
-	return trace, nil
+	return trace, ctx.Err()
 }
 
 // literalEnd returns where the text of the first action starts.

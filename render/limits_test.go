@@ -46,7 +46,6 @@ var runaways = map[string]string{
 	`{{ repeat 1000000 "<" | toJson }}`:                                                                                         "Size",
 	`{{ repeat 100000 "a: 1\n---\n" }}`:                                                                                         "Memory",
 	`{{ range 9 }}a:{{ repeat 9999 "\n- {a: b}" }}{{ "\n---\n" }}{{ end }}`:                                                     "Memory",
-	`{{ semverCompare (repeat 100000 "1||") "1" }}`:                                                                             "",
 	`{{ until 9999999999 }}`:                                                                                                    "Items",
 	`{{ untilStep 0 -9999999999 -1 }}`:                                                                                          "Items",
 	`{{ untilStep 1 9223372036854775807 4611686018427387904 }}`:                                                                 "Items",

@@ -2,7 +2,7 @@ package render
 
 import (
 	"context"
-	"runtime"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +10,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
+	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
 // ParseManifest returns the objects of a stored manifest, in its order, with
@@ -36,11 +37,12 @@ func ParseManifest(manifest string, known []Object) ([]Object, error) {
 		docs = append(docs, d)
 	}
 	found := make([][]Object, len(docs))
-	err := parallel.Each(context.Background(), len(docs), runtime.GOMAXPROCS(0), func(i int) (err error) {
+	budget := &parseBudget{limits: engine.Limits{Memory: math.MaxInt}} // what was stored has to open
+	err := parallel.Each(context.Background(), len(docs), parseWorkers(), func(i int) (err error) {
 		if o, ok := parsed[docs[i].Text]; ok {
 			found[i] = []Object{{o.Unstructured, docs[i].Source, o.Text}}
 		} else {
-			found[i], err = docs[i].parse()
+			found[i], err = docs[i].parse(budget)
 		}
 		return err
 	})
@@ -56,8 +58,8 @@ func ParseManifest(manifest string, known []Object) ([]Object, error) {
 }
 
 // parse returns the objects of a document that no template wrote.
-func (d *document) parse() ([]Object, error) {
-	bad := d.decode()
+func (d *document) parse(budget *parseBudget) ([]Object, error) {
+	bad := d.decode(budget)
 	var places []placed
 	if bad == nil {
 		places, bad = d.objects()
@@ -98,10 +100,14 @@ type crdKey struct {
 
 func (c *crdCache) objects(resolved *chart.Resolved) ([]Object, error) {
 	files := resolved.CRDs()
-	found := make([][]Object, len(files))
-	err := parallel.Each(context.Background(), len(files), runtime.GOMAXPROCS(0), func(i int) (err error) {
+	size := 0
+	for _, f := range files {
+		size += len(f.Data)
+	}
+	found, budget := make([][]Object, len(files)), fileBudget(size)
+	err := parallel.Each(context.Background(), len(files), parseWorkers(), func(i int) (err error) {
 		if f := files[i]; len(f.Data) > 0 {
-			parse, _ := c.files.LoadOrStore(crdKey{f.Name, &f.Data[0]}, sync.OnceValues(func() ([]Object, error) { return parseFile(f) }))
+			parse, _ := c.files.LoadOrStore(crdKey{f.Name, &f.Data[0]}, sync.OnceValues(func() ([]Object, error) { return parseFile(f, budget) }))
 			found[i], err = parse.(func() ([]Object, error))()
 		}
 		return err
@@ -112,11 +118,14 @@ func (c *crdCache) objects(resolved *chart.Resolved) ([]Object, error) {
 	return slices.Concat(found...), nil
 }
 
-func parseFile(f chart.File) ([]Object, error) {
+func parseFile(f chart.File, budget *parseBudget) ([]Object, error) {
 	var objects []Object
-	for _, doc := range yamltree.Documents(f.Data) {
+	for doc := range yamltree.Documents(f.Data) {
 		d := &document{Document: Document{Source: f.Name, Text: strings.TrimSuffix(string(doc.Text), "\n"), Line: doc.Line}}
-		found, err := d.parse()
+		if err := budget.take(documentBytes); err != nil {
+			return nil, &Error{File: f.Name, Message: err.Error(), cause: err}
+		}
+		found, err := d.parse(budget)
 		if err != nil {
 			return nil, err
 		}

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/text/transform"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
@@ -158,13 +159,13 @@ func (m *manifestReader) read(name string, r io.Reader) error {
 	}
 	if m.size += len(data); m.size > m.limit {
 		return &Error{File: name, Message: fmt.Sprintf("the manifests are larger than MaxBytes, %d bytes", m.limit),
-			cause: &LimitError{What: "the size of the manifests", Max: m.limit}}
+			cause: limit.Exceeded("the size of the manifests, in bytes,", m.limit)}
 	}
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	if strings.EqualFold(path.Ext(name), ".json") {
 		return m.readJSON(name, data, 1)
 	}
-	for _, doc := range yamltree.Documents(data) {
+	for doc := range yamltree.Documents(data) {
 		text := string(doc.Text)
 		if strings.HasPrefix(text, "---") || strings.Contains(text, "\n---") {
 			text = streamMarks().ReplaceAllString(text, "")
@@ -180,9 +181,20 @@ func (m *manifestReader) read(name string, r io.Reader) error {
 			return &Error{File: name, Line: doc.Line + offset, cause: ErrInvalidDocument,
 				Message: "invalid YAML: this line is indented less than the document's first"}
 		} else if hasContent(text) {
-			m.documents = append(m.documents, Document{Source: name, Text: strings.TrimSuffix(text, "\n"), Line: doc.Line})
+			if err := m.add(Document{Source: name, Text: strings.TrimSuffix(text, "\n"), Line: doc.Line}); err != nil {
+				return err
+			}
 		}
 	}
+	return nil
+}
+
+func (m *manifestReader) add(d Document) error {
+	if most := max(fileMemory, m.limit) / documentBytes; len(m.documents) == most {
+		err := limit.Exceeded("the number of documents", most)
+		return &Error{File: d.Source, Line: d.Line, Message: err.Error(), cause: err}
+	}
+	m.documents = append(m.documents, d)
 	return nil
 }
 
@@ -266,13 +278,17 @@ func (m *manifestReader) readJSON(name string, data []byte, line int) error {
 		d := Document{Source: name, Text: string(raw), Line: lineAt(int(decoder.InputOffset()) - len(raw))}
 		// A release stores YAML, which lacks a few of JSON's escapes.
 		var tree any
-		if _, err := decodeText(d.Text); err != nil && kjson.Unmarshal(raw, &tree) == nil {
+		if _, err := decodeText(d.Text); isLimit(err) {
+			return &Error{File: name, Line: d.Line, Message: err.Error(), cause: err}
+		} else if err != nil && kjson.Unmarshal(raw, &tree) == nil {
 			if d.Text, err = encodeText(tree); err != nil {
 				return &Error{File: name, Line: d.Line, Message: err.Error(), cause: ErrInvalidDocument}
 			}
 			d.Line = 0
 		}
-		m.documents = append(m.documents, d)
+		if err := m.add(d); err != nil {
+			return err
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ func (r *Result) Rejections(ctx context.Context) ([]*Error, error) {
 		cause, failed := *shared, *t
 		f := templateFile{name: cause.Frames[len(cause.Frames)-1].File}
 		failed.failures = map[string]*engine.Error{f.name: shared}
-		all = append(all, failed.templateError(f, &cause))
+		all = append(all, failed.templateError(ctx, f, &cause))
 	}
-	return all, nil
+	return all, ctx.Err()
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
@@ -14,9 +13,6 @@ import (
 )
 
 const notesFile = "NOTES.txt"
-
-// documentBytes is about the memory that a document takes besides its tree.
-const documentBytes = 1024
 
 // rendering is one run of a chart's templates, with all that it takes to run
 // them again under a trace.
@@ -31,8 +27,6 @@ type rendering struct {
 	tape     engine.Tape
 	asked    []string
 	rejected bool // a lenient run went on past fail or required
-
-	parsedBytes atomic.Int64
 
 	mu     sync.Mutex
 	traced *tracedRendering
@@ -142,14 +136,13 @@ func (r *rendering) notes(withSubcharts bool) string {
 }
 
 // documents cuts the output into documents, in order of the files' names.
-func (r *rendering) documents() ([]*document, error) {
+func (r *rendering) documents(budget *parseBudget) ([]*document, error) {
 	var docs []*document
 	for _, name := range slices.Sorted(maps.Keys(r.outputs)) {
 		if !strings.HasSuffix(name, notesFile) {
 			for offset, text := range splitDocuments(r.outputs[name]) {
-				if !r.hold(documentBytes) {
-					limit := r.memoryLimit()
-					return nil, &Error{File: name, Message: limit.Error(), cause: limit}
+				if err := budget.take(documentBytes); err != nil {
+					return nil, &Error{File: name, Message: err.Error(), cause: err}
 				}
 				docs = append(docs, &document{Document: Document{Source: name, Text: settleEnd(text)}, rendering: r, offset: offset})
 			}
@@ -172,15 +165,6 @@ func settleEnd(text string) string {
 		}
 		rest = after
 	}
-}
-
-// hold counts memory that parsed output takes, and reports whether it fits.
-func (r *rendering) hold(bytes int) bool {
-	return r.parsedBytes.Add(int64(bytes)) <= int64(r.engine.Limits().Memory)
-}
-
-func (r *rendering) memoryLimit() *LimitError {
-	return &LimitError{Limit: "Memory", What: "the memory for the parsed output, in bytes,", Max: r.engine.Limits().Memory}
 }
 
 // rawOutput returns what the templates wrote, whether or not it is YAML.

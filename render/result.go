@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -64,31 +64,40 @@ func Assemble(ctx context.Context, in Input, c *chart.Resolved, documents []Docu
 		return nil, fmt.Errorf("%w: the chart is nil", ErrInvalidInput)
 	}
 	docs := make([]*document, len(documents))
+	size := 0
 	for i, d := range documents {
-		docs[i] = &document{Document: d}
+		docs[i], size = &document{Document: d}, size+len(d.Text)
 		if at := strings.Index("\n"+d.Text, "\n---"); at >= 0 {
 			line := 1 + strings.Count(d.Text[:at], "\n")
 			return nil, docs[i].errorAt(ctx, &flaw{line, `a line within a document starts with "---"`, ErrInvalidDocument})
 		}
 	}
-	r := &Result{Chart: c}
-	if err := r.assemble(ctx, in.withDefaults().Namespace, docs); err != nil {
-		return nil, err
-	}
-	return r, nil
+	return parallel.Detach(ctx, func() (*Result, error) {
+		r := &Result{Chart: c}
+		if err := r.assemble(ctx, in.withDefaults().Namespace, docs, fileBudget(size)); err != nil {
+			return nil, err
+		}
+		return r, nil
+	})
 }
 
 // decodeAll parses documents in parallel, and returns the flaws by index.
-func decodeAll(ctx context.Context, docs []*document) ([]*flaw, error) {
+func decodeAll(ctx context.Context, docs []*document, budget *parseBudget) ([]*flaw, error) {
 	flaws := make([]*flaw, len(docs))
-	return flaws, parallel.Each(ctx, len(docs), runtime.GOMAXPROCS(0), func(i int) error {
-		flaws[i] = docs[i].decode()
+	var failed atomic.Pointer[int] // only the first flaw is reported
+	return flaws, parallel.Each(ctx, len(docs), parseWorkers(), func(i int) error {
+		if at := failed.Load(); at != nil && *at < i {
+			return nil
+		}
+		if flaws[i] = docs[i].decode(budget); flaws[i] != nil {
+			failed.Store(new(i))
+		}
 		return nil
 	})
 }
 
-func (r *Result) assemble(ctx context.Context, namespace string, docs []*document) error {
-	flaws, err := decodeAll(ctx, docs)
+func (r *Result) assemble(ctx context.Context, namespace string, docs []*document, budget *parseBudget) error {
+	flaws, err := decodeAll(ctx, docs, budget)
 	if err != nil {
 		return err
 	}
@@ -104,6 +113,9 @@ func (r *Result) assemble(ctx context.Context, namespace string, docs []*documen
 	manifest.Grow(size)
 	var objects []placed
 	for _, d := range docs {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if r.addHook(d) {
 			continue
 		}

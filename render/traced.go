@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
@@ -25,6 +26,10 @@ type tracedRendering struct {
 // trace runs the templates again from fresh values, once. It goes on past a
 // failure, since a later file may show that a value belongs in a Secret.
 func (r *rendering) trace(ctx context.Context) (*tracedRendering, error) {
+	return parallel.Detach(ctx, func() (*tracedRendering, error) { return r.traceOnce(ctx) })
+}
+
+func (r *rendering) traceOnce(ctx context.Context) (*tracedRendering, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.traced != nil {
@@ -41,12 +46,12 @@ func (r *rendering) trace(ctx context.Context) (*tracedRendering, error) {
 	for _, f := range r.templates.files {
 		text, err := t.run.Execute(f.name, scopes.enter(f))
 		t.outputs[f.name] = text
-		if limit := (*engine.LimitError)(nil); ctx.Err() != nil {
+		if ctx.Err() != nil {
 			return nil, ctx.Err()
-		} else if errors.As(err, &limit) && len(t.failures) > 0 {
+		} else if isLimit(err) && len(t.failures) > 0 {
 			break // this is beyond the failure that is to be explained
-		} else if errors.As(err, &limit) {
-			return nil, fmt.Errorf("%w: %w", ErrNoOrigin, (*LimitError)(limit))
+		} else if isLimit(err) {
+			return nil, fmt.Errorf("%w: %w", ErrNoOrigin, errors.Unwrap(err))
 		} else if failure := (*engine.Error)(nil); errors.As(err, &failure) {
 			t.failures[f.name] = failure
 		}
@@ -96,7 +101,7 @@ func (t *tracedRendering) globalPaths(path []string) [][]string {
 
 // values describes the inputs of an origin. A map is left out if one of its
 // entries is listed.
-func (t *tracedRendering) values(o engine.Origin) (used, conditions []Value) {
+func (t *tracedRendering) values(ctx context.Context, o engine.Origin) (used, conditions []Value) {
 	above := map[*engine.Input]bool{}
 	listed := map[string]bool{}
 	describe := func(inputs []*engine.Input) (list []Value) {
@@ -106,7 +111,7 @@ func (t *tracedRendering) values(o engine.Origin) (used, conditions []Value) {
 			}
 		}
 		for _, in := range inputs {
-			if above[in] || in == t.root {
+			if above[in] || in == t.root || ctx.Err() != nil {
 				continue
 			}
 			if v := t.value(in); !listed[v.Name] {

@@ -43,7 +43,7 @@ type masker struct {
 func (m *masker) manifest(text string) string {
 	var out strings.Builder
 	rest := text
-	for _, document := range yamltree.Documents([]byte(text)) {
+	for document := range yamltree.Documents([]byte(text)) {
 		original := string(document.Text)
 		before, after, _ := strings.Cut(rest, original)
 		out.WriteString(before + m.document(original))

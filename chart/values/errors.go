@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
@@ -38,19 +39,20 @@ func (l Limits) withDefaults() Limits {
 	return l
 }
 
+// bytesPerItem is roughly what a map entry or list item takes in memory.
+const bytesPerItem = 64
+
 func (l Limits) yaml() yamltree.Limits {
-	return yamltree.Limits{Depth: l.Depth, AliasBytes: l.AliasBytes, TreeBytes: l.TreeBytes}
+	return yamltree.Limits{Depth: l.Depth, AliasBytes: l.AliasBytes, TreeBytes: l.TreeBytes, Items: int(max(l.TreeBytes/bytesPerItem, 1))}
 }
 
-// LimitError reports input beyond a limit. Values that contain themselves
-// exceed the nesting depth.
-type LimitError struct {
-	Limit string // what was counted, such as "bytes in a values file"
-	Max   int64
-}
+// LimitError reports input beyond a limit: What was counted, and its Max. It is
+// the same type as chart.LimitError and render.LimitError. Values that contain
+// themselves exceed the nesting depth.
+type LimitError = limit.Error
 
-func (e *LimitError) Error() string {
-	return (&yamltree.LimitError{Limit: e.Limit, Max: e.Max}).Error()
+func (l Limits) fileTooLarge() error {
+	return limit.Exceeded("the size of a values file, in bytes,", l.FileBytes)
 }
 
 // Error reports values that cannot be read. It names their place, and quotes
@@ -73,18 +75,11 @@ func (e *Error) Unwrap() error { return e.Err }
 func fileError(name string, firstLine int, err error) *Error {
 	syntax, ok := errors.AsType[*yamltree.SyntaxError](err)
 	if !ok {
-		return &Error{File: name, Err: publicLimit(err)}
+		return &Error{File: name, Err: err}
 	}
 	e := &Error{File: name, Err: errors.New("invalid YAML: " + syntax.Message)}
 	if syntax.Line > 0 {
 		e.Line = firstLine + syntax.Line - 1
 	}
 	return e
-}
-
-func publicLimit(err error) error {
-	if limit, ok := errors.AsType[*yamltree.LimitError](err); ok {
-		return &LimitError{Limit: limit.Limit, Max: limit.Max}
-	}
-	return err
 }

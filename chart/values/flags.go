@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
@@ -67,7 +68,7 @@ func (l Limits) readDisk(name string) ([]byte, error) {
 	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(io.LimitReader(file, l.FileBytes+1))
 	if int64(len(data)) > l.FileBytes {
-		return nil, &LimitError{Limit: "bytes in a values file", Max: l.FileBytes}
+		return nil, l.fileTooLarge()
 	}
 	return data, err
 }
@@ -137,7 +138,7 @@ func (b *builder) put(parent any, path []step, value any) (_ any, err error) {
 	}
 	if gap := s.index - len(list); gap >= 0 {
 		if b.padding -= int64(gap); b.padding < 0 {
-			return nil, &LimitError{Limit: "nulls that pad lists", Max: 16 * int64(b.Limits.ListIndex)}
+			return nil, limit.Exceeded("the number of nulls that pad lists", 16*int64(b.Limits.ListIndex))
 		}
 		list = append(list, make([]any, gap+1)...)
 	}

@@ -29,7 +29,7 @@ func (l Limits) From(tree any) (Values, error) {
 		return v, nil
 	}
 	if err := l.withDefaults().yaml().Check(tree); err != nil {
-		return Values{}, &Error{Err: publicLimit(err)}
+		return Values{}, &Error{Err: err}
 	}
 	converted, err := fromGo(tree)
 	if err != nil {

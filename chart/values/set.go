@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
@@ -85,7 +86,7 @@ func (s *scanner) key() ([]step, error) {
 	var path []step
 	for stop := byte('.'); stop != '='; {
 		if len(path) >= s.limits.Depth {
-			return nil, &LimitError{Limit: yamltree.LimitDepth, Max: int64(s.limits.Depth)}
+			return nil, limit.Exceeded("the depth of a key", s.limits.Depth)
 		}
 		var text string
 		switch stop {
@@ -115,7 +116,7 @@ func (s *scanner) index() (int, error) {
 	index, err := strconv.Atoi(text)
 	switch {
 	case stop == ']' && index > s.limits.ListIndex:
-		return 0, &LimitError{Limit: "for a list index", Max: int64(s.limits.ListIndex)}
+		return 0, limit.Exceeded("a list index", s.limits.ListIndex)
 	case stop != ']' || err != nil || index < 0:
 		return 0, errors.New("a list index must be a whole number from 0, in brackets")
 	}
@@ -163,7 +164,7 @@ func (s *scanner) jsonValue() (value any, err error) {
 		s.rest = strings.TrimLeftFunc(s.rest[length:], unicode.IsSpace)
 	}
 	s.rest = strings.TrimPrefix(s.rest, ",")
-	return value, publicLimit(s.limits.yaml().Check(value))
+	return value, s.limits.yaml().Check(value)
 }
 
 func (s *scanner) scalar(text string) (any, error) {

@@ -6,10 +6,10 @@
 package values
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
@@ -32,16 +32,11 @@ func Parse(name string, data []byte) (Values, error) {
 func (l Limits) Parse(name string, data []byte) (Values, error) {
 	l = l.withDefaults()
 	if int64(len(data)) > l.FileBytes {
-		return Values{}, &Error{File: name, Err: &LimitError{Limit: "bytes in a values file", Max: l.FileBytes}}
+		return Values{}, &Error{File: name, Err: l.fileTooLarge()}
 	}
-	tooLarge := &Error{File: name, Err: &LimitError{Limit: "bytes of values", Max: l.TreeBytes}}
-	if limit := l.TreeBytes / bytesPerMark; int64(len(data)) > max(limit, 1<<20) && countMarks(data) > limit {
-		return Values{}, tooLarge
-	}
-	docs := yamltree.Documents(data)
-	parts := make([]Values, 0, len(docs))
+	var parts []Values
 	left := l.TreeBytes
-	for _, doc := range docs {
+	for doc := range yamltree.Documents(data) {
 		decoded, err := l.yaml().Decode(doc.Text, yamltree.Floats)
 		if err != nil {
 			return Values{}, fileError(name, doc.Line, err)
@@ -54,25 +49,16 @@ func (l Limits) Parse(name string, data []byte) (Values, error) {
 			return Values{}, &Error{File: name, Line: doc.Line, Err: errNotMap}
 		}
 		size, err := l.yaml().Size(tree)
-		if left -= size; err != nil || left < 0 {
-			return Values{}, tooLarge
+		if left -= size + int64(min(len(parts), 1))*documentBytes; err != nil || left < 0 {
+			return Values{}, &Error{File: name, Err: limit.Exceeded("the size of the values, in bytes,", l.TreeBytes)}
 		}
 		parts = append(parts, Values{tree, []*layer{{file: name, doc: doc, value: tree}}})
 	}
 	return Merge(parts...), nil
 }
 
-// bytesPerMark is roughly what a key, item or collection adds to a tree's size.
-const bytesPerMark = 48
-
-// countMarks estimates the nodes in YAML text, so that a large file of tiny
-// nodes is refused before parsing it takes gigabytes.
-func countMarks(data []byte) (n int64) {
-	for _, mark := range []string{",", "[", "{", ": ", "? ", "- ", "\n"} {
-		n += int64(bytes.Count(data, []byte(mark)))
-	}
-	return n
-}
+// documentBytes is about what it takes to remember where a document came from.
+const documentBytes = 256
 
 var errNotMap = errors.New("values must be a map of names to values")
 

@@ -91,8 +91,8 @@ func TestBadFlags(t *testing.T) {
 		{values.Flags{SetJSON: []string{`{"a":1}x`}}, "text follows", false},
 		{set("a[65537]=1"), "65536", true},
 		{set("a" + strings.Repeat("[65536]", 20) + "=1"), "pad lists", true},
-		{set(strings.Repeat("a.", 1000) + "a=1"), "deep", true},
-		{values.Flags{SetJSON: []string{"a=" + strings.Repeat("[", 600) + strings.Repeat("]", 600)}}, "deep", true},
+		{set(strings.Repeat("a.", 1000) + "a=1"), "depth", true},
+		{values.Flags{SetJSON: []string{"a=" + strings.Repeat("[", 600) + strings.Repeat("]", 600)}}, "depth", true},
 		{values.Flags{Set: []string{"a[3]=1"}, Limits: values.Limits{ListIndex: 2}}, "limit of 2", true},
 	} {
 		_, err := c.flags.Values()
@@ -115,9 +115,9 @@ func TestParse(t *testing.T) {
 		"\xff\xfea\x00:\x00 \x001\x00":            `{"a":1}`,
 		"a: {b: 1, c: 2}\n---\na: {b: null}":      `{"a":{"b":null,"c":2}}`,
 		"a: 1\n---\nb: 1\n\tc: 2\n":               "f.yaml:4: invalid YAML: found a tab character that violates indentation; indent with spaces, not tabs",
-		"a: &a [" + strings.Repeat("{a},", 1<<20): "f.yaml: over the limit of 67108864 bytes of values",
+		"a: &a [" + strings.Repeat("{a},", 1<<20): "f.yaml: the number of items in a document exceeds the limit of 1048576",
 		"- a\n":                      "f.yaml:1: values must be a map of names to values",
-		strings.Repeat("#", 8<<20+1): "f.yaml: over the limit of 8388608 bytes in a values file",
+		strings.Repeat("#", 8<<20+1): "f.yaml: the size of a values file, in bytes, exceeds the limit of 8388608",
 	} {
 		v, err := values.Parse("f.yaml", []byte(text))
 		got := asJSON(v)

@@ -10,18 +10,16 @@ const shallow = 16
 
 // budget tracks a walk over a tree against the depth and a number of bytes.
 type budget struct {
-	depth int
-	left  int64
-	spent LimitError // reported when left runs out
+	limits Limits
+	left   int64
 }
 
 func (b *budget) spend(n, depth int) error {
-	if depth > b.depth {
-		return &LimitError{LimitDepth, int64(b.depth)}
+	if depth > b.limits.Depth {
+		return b.limits.tooDeep()
 	}
 	if b.left -= int64(n); b.left < 0 {
-		spent := b.spent
-		return &spent
+		return b.limits.tooLarge()
 	}
 	return nil
 }

@@ -2,14 +2,18 @@ package yamltree
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	yamlv2 "go.yaml.in/yaml/v2"
+
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 )
 
 // Numbers selects the Go types that decoded numbers get.
@@ -48,6 +52,15 @@ func (n Numbers) float(f float64) any {
 type SyntaxError struct {
 	Line    int // from 1; 0 when unknown
 	Message string
+
+	original func() string // a function, so that printing the struct does not show it
+}
+
+// Original returns the message as Helm words it, which may quote the document.
+func (e *SyntaxError) Original() string { return "error converting YAML to JSON: " + e.original() }
+
+func noJSONForm(message, format string, args ...any) error {
+	return &SyntaxError{Message: message, original: func() string { return fmt.Sprintf(format, args...) }}
 }
 
 func (e *SyntaxError) Error() string {
@@ -58,7 +71,7 @@ func (e *SyntaxError) Error() string {
 }
 
 // Decode parses the first document of doc under the default limits. An empty
-// document gives nil. The error is a *SyntaxError or a *LimitError.
+// document gives nil. The error is a *SyntaxError or a *limit.Error.
 func Decode(doc []byte, n Numbers) (any, error) {
 	return Limits{}.Decode(doc, n)
 }
@@ -66,22 +79,43 @@ func Decode(doc []byte, n Numbers) (any, error) {
 // Decode is the package's Decode under these limits.
 func (l Limits) Decode(doc []byte, n Numbers) (any, error) {
 	l = l.withDefaults()
-	if tree, ok := decodeCommon(doc, n, l.Depth); ok {
-		return tree, nil
+	if tree, ok, err := decodeCommon(doc, n, l); ok || err != nil {
+		return tree, err
 	}
 	return l.decodeGeneral(doc, n)
 }
 
 func (l Limits) decodeGeneral(doc []byte, n Numbers) (any, error) {
-	// No document without aliases costs more than this for each of its bytes.
-	own := int64(len(doc)) * nodeCost
-	c := converter{n, budget{depth: l.Depth, left: own + l.AliasBytes, spent: LimitError{LimitAliases, l.AliasBytes}}}
+	if err := l.checkInput(doc); err != nil {
+		return nil, err
+	}
 	var raw any
 	if err := yamlv2.Unmarshal(doc, &raw); err != nil {
 		return nil, l.parserError(doc, err)
 	}
-	return c.convert(raw, 0)
+	return converter{n, l}.convert(raw, 0)
 }
+
+// checkInput bounds what the library will do with a document. It decodes an
+// anchor's value again for each alias.
+func (l Limits) checkInput(doc []byte) error {
+	if !mayHaveAliases(doc) {
+		return l.checkMarks(doc)
+	}
+	_, err := l.Inspect(doc, nil)
+	if _, invalid := errors.AsType[*SyntaxError](err); invalid {
+		// The two parsers word and place a fault differently.
+		if own := yamlv2.Unmarshal(doc, &undecoded{}); own != nil {
+			return l.parserError(doc, own)
+		}
+	}
+	return err
+}
+
+// undecoded makes the library parse a document and stop.
+type undecoded struct{}
+
+func (*undecoded) UnmarshalYAML(func(any) error) error { return nil }
 
 // parserError gives one of the parser's errors a type and a true line, and
 // rewords those that quote the document.
@@ -96,17 +130,15 @@ func (l Limits) parserError(doc []byte, err error) error {
 	has := func(prefix string) bool { return strings.HasPrefix(message, prefix) }
 	switch {
 	case has("exceeded max depth"):
-		return &LimitError{LimitDepth, int64(l.Depth)}
+		return l.tooDeep()
 	case has("document contains excessive aliasing"):
-		return &LimitError{LimitAliasShare, 99}
+		return limit.Exceeded(aliasShare, 99)
 	case has("unknown anchor '"):
 		name := strings.TrimSuffix(strings.TrimPrefix(message, "unknown anchor '"), "' referenced")
 		if before, _, ok := bytes.Cut(doc, []byte("*"+name)); ok {
 			line = 1 + bytes.Count(before, []byte("\n"))
 		}
 		message = "unknown anchor referenced; quote text that starts with *"
-	case has("anchor '"):
-		message = "an anchor's value contains itself"
 	case has("invalid map key"):
 		message = "a map or list is used as a key; quote text that starts with {{"
 	case has("cannot decode"), has("unmarshal errors"):
@@ -122,7 +154,7 @@ func (l Limits) parserError(doc []byte, err error) error {
 	case has("found "), has("did not find"), has("could not find"), strings.HasSuffix(message, "in this context"):
 		line = max(line, 1)
 	}
-	return &SyntaxError{Line: line, Message: message + hint(doc, line)}
+	return &SyntaxError{Line: line, Message: message + hint(doc, line), original: err.Error}
 }
 
 // hint names what an editor or a web page may have left on or just before the
@@ -152,15 +184,12 @@ func isUnreadable(r rune) bool {
 // converter turns the parser's tree into JSON types.
 type converter struct {
 	numbers Numbers
-	budget
+	limits  Limits
 }
 
-func (c *converter) convert(raw any, depth int) (any, error) {
+func (c converter) convert(raw any, depth int) (any, error) {
 	switch t := raw.(type) {
 	case string:
-		if err := c.spend(len(t), depth); err != nil {
-			return nil, err
-		}
 		return validText(t), nil
 	case int:
 		return c.numbers.Int(int64(t)), nil
@@ -170,7 +199,7 @@ func (c *converter) convert(raw any, depth int) (any, error) {
 		return float64(t), nil
 	case float64:
 		if math.IsNaN(t) || math.IsInf(t, 0) {
-			return nil, &SyntaxError{Message: ".inf and .nan have no JSON form; quote them"}
+			return nil, noJSONForm(".inf and .nan have no JSON form; quote them", "json: unsupported value: %v", t)
 		}
 		return c.numbers.float(t), nil
 	case time.Time:
@@ -178,26 +207,33 @@ func (c *converter) convert(raw any, depth int) (any, error) {
 	case map[any]any:
 		return c.convertMap(t, depth+1)
 	case []any:
-		err := c.spend(nodeCost*len(t), depth+1)
-		for i := 0; i < len(t) && err == nil; i++ {
-			t[i], err = c.convert(t[i], depth+1)
-		}
-		if err != nil {
-			return nil, err
-		}
+		return c.convertList(t, depth+1)
 	}
 	return raw, nil
 }
 
-func (c *converter) convertMap(raw map[any]any, depth int) (any, error) {
+func (c converter) convertList(list []any, depth int) (_ any, err error) {
+	if depth > c.limits.Depth {
+		return nil, c.limits.tooDeep()
+	}
+	for i := range list {
+		if list[i], err = c.convert(list[i], depth); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+func (c converter) convertMap(raw map[any]any, depth int) (any, error) {
+	if depth > c.limits.Depth {
+		return nil, c.limits.tooDeep()
+	}
 	out := make(map[string]any, len(raw))
 	for k, v := range raw {
 		key, ok := keyText(k)
 		if !ok {
-			return nil, &SyntaxError{Message: "a key is null or otherwise has no JSON form; quote it"}
-		}
-		if err := c.spend(nodeCost+len(key), depth); err != nil {
-			return nil, err
+			return nil, noJSONForm("a key is null or otherwise has no JSON form; quote it",
+				"unsupported map key of type: %s, key: %+#v, value: %+#v", reflect.TypeOf(k), k, v)
 		}
 		value, err := c.convert(v, depth)
 		if err != nil {

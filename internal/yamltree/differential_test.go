@@ -16,6 +16,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
 )
 
@@ -57,12 +58,12 @@ func plainNumbers(tree any) any {
 func checkDecode(t *testing.T, doc []byte) (tree any, direct bool) {
 	t.Helper()
 	want, wantErr := libraryDecode(doc)
-	got, direct := decodeCommon(doc, Integers, DefaultDepth)
+	got, direct, _ := decodeCommon(doc, Integers, Limits{}.withDefaults())
 	if direct && (wantErr != nil || !reflect.DeepEqual(got, want)) {
 		t.Fatalf("direct path on %.2000q:\n got %#v\nwant %#v, %v", doc, got, want, wantErr)
 	}
 	general, err := Limits{}.withDefaults().decodeGeneral(doc, Integers)
-	if _, limited := errors.AsType[*LimitError](err); limited {
+	if _, limited := errors.AsType[*limit.Error](err); limited {
 		return nil, direct
 	}
 	// The library picks at random between keys such as 1 and "1".
@@ -237,7 +238,7 @@ func corpusFiles(t testing.TB) map[string][]byte {
 func checkStreams(t *testing.T, files map[string][]byte) {
 	total, decoded, encoded := 0, 0, 0
 	for name, data := range files {
-		for _, doc := range Documents(data) {
+		for doc := range Documents(data) {
 			total++
 			tree, direct := checkDecode(t, doc.Text)
 			if direct {

@@ -3,7 +3,7 @@ package yamltree
 import "sigs.k8s.io/yaml"
 
 // Encode writes a tree, or any Go value that has a JSON form, as YAML under the
-// default limits. A cyclic or oversized tree gives a *LimitError.
+// default limits. A cyclic or oversized tree gives a *limit.Error.
 func Encode(tree any) ([]byte, error) {
 	return Limits{}.Encode(tree)
 }

@@ -3,6 +3,7 @@ package yamltree
 import (
 	"strconv"
 	"strings"
+	"sync"
 
 	yamlv2 "go.yaml.in/yaml/v2"
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -34,18 +35,21 @@ func Locate(doc []byte, path string) (Span, bool) {
 // Index is a parsed document in which many fields can be located. It is safe
 // for concurrent use.
 type Index struct {
-	doc   []byte
-	lines []int // the offset of each line, as the parser counts them
+	positions
 	root  *yamlv3.Node
+	byKey sync.Map // of each wide map that was searched: *yamlv3.Node to map[string]field
 }
 
-// NewIndex parses a document, and reports false if it is empty or not YAML.
+// NewIndex parses a document, and reports false if it is empty, huge or not YAML.
 func NewIndex(doc []byte) (*Index, bool) {
+	if (Limits{Items: 2 * DefaultItems}).checkMarks(doc) != nil {
+		return nil, false
+	}
 	var root yamlv3.Node
 	if err := yamlv3.Unmarshal(doc, &root); err != nil || len(root.Content) == 0 {
 		return nil, false
 	}
-	return &Index{doc: doc, lines: lineStarts(doc), root: root.Content[0]}, true
+	return &Index{positions: newPositions(doc), root: root.Content[0]}, true
 }
 
 // field is a value with its key, which is nil for a list item and the root.
@@ -58,7 +62,7 @@ func (x *Index) Locate(path string) Span {
 	steps, err := pathtext.Parse("." + strings.TrimPrefix(path, "."))
 	at := field{value: x.root}
 	for len(steps) > 0 {
-		next, taken := step(at, steps)
+		next, taken := x.step(at, steps)
 		if taken == 0 {
 			return x.span(at, false)
 		}
@@ -71,7 +75,7 @@ func (x *Index) Locate(path string) Span {
 func (x *Index) LocateKeys(keys []string) Span {
 	at := field{value: x.root}
 	for _, key := range keys {
-		next, ok := child(at.value, key)
+		next, ok := x.child(at.value, key)
 		if !ok {
 			return x.span(at, false)
 		}
@@ -82,15 +86,15 @@ func (x *Index) LocateKeys(keys []string) Span {
 
 // step finds the field that the first steps name, and says how many those are:
 // none if there is no such field.
-func step(at field, steps []pathtext.Step) (next field, taken int) {
+func (x *Index) step(at field, steps []pathtext.Step) (next field, taken int) {
 	var ok bool
 	switch first := steps[0]; first.Kind {
 	case pathtext.Field:
-		return dottedChild(at, steps)
+		return x.dottedChild(at, steps)
 	case pathtext.Keys, pathtext.Member:
-		next, ok = selectItem(target(at.value), first.Terms)
+		next, ok = x.selectItem(target(at.value), first.Terms)
 	default:
-		next, ok = child(at.value, first.Name)
+		next, ok = x.child(at.value, first.Name)
 	}
 	if !ok {
 		return field{}, 0
@@ -99,17 +103,17 @@ func step(at field, steps []pathtext.Step) (next field, taken int) {
 }
 
 // dottedChild takes the longest key that fits, as a key may itself hold dots.
-func dottedChild(at field, steps []pathtext.Step) (next field, taken int) {
+func (x *Index) dottedChild(at field, steps []pathtext.Step) (next field, taken int) {
 	if steps[0].Name == "" {
 		next, taken = at, 1
 	}
-	all, key := entries(at.value), ""
+	all, key := x.fields(target(at.value)), ""
 	for i := 0; i < len(steps) && steps[i].Kind == pathtext.Field; i++ {
 		key += "." + steps[i].Name
-		for _, f := range all {
-			if f.key.Value == key || f.key.Value == key[1:] && key != "." {
-				next, taken = f, i+1
-			}
+		if f, ok := all[key[1:]]; ok && key != "." {
+			next, taken = f, i+1
+		} else if f, ok := all[key]; ok {
+			next, taken = f, i+1
 		}
 	}
 	return next, taken
@@ -150,7 +154,7 @@ func entries(n *yamlv3.Node) []field {
 	return out
 }
 
-func child(n *yamlv3.Node, key string) (found field, ok bool) {
+func (x *Index) child(n *yamlv3.Node, key string) (found field, ok bool) {
 	if n = target(n); n.Kind == yamlv3.SequenceNode {
 		i, err := strconv.Atoi(strings.Trim(key, "[]"))
 		if err != nil || i < 0 || i >= len(n.Content) {
@@ -158,36 +162,47 @@ func child(n *yamlv3.Node, key string) (found field, ok bool) {
 		}
 		return field{value: n.Content[i]}, true
 	}
+	found, ok = x.fields(n)[key]
+	return found, ok
+}
+
+// wideMap is the number of entries from which a map's fields are kept.
+const wideMap = 16
+
+// fields returns a map's fields by their keys, both as written and as decoded:
+// "on" is "true", and "0x10" is "16".
+func (x *Index) fields(n *yamlv3.Node) map[string]field {
+	if known, ok := x.byKey.Load(n); ok {
+		return known.(map[string]field)
+	}
 	all := entries(n)
-	for i := len(all) - 1; i >= 0; i-- {
-		if all[i].key.Value == key {
-			return all[i], true
-		}
-	}
-	// The key may be spelled otherwise: "on" is "true", and "0x10" is "16".
-	if _, err := strconv.ParseFloat(key, 64); err != nil && key != "true" && key != "false" {
-		return field{}, false
-	}
+	byKey := make(map[string]field, len(all))
 	for _, f := range all {
 		var raw any
-		if f.key.Style == 0 && yamlv2.Unmarshal([]byte(f.key.Value), &raw) == nil {
-			if text, _ := keyText(raw); text == key {
-				found, ok = f, true
+		if f.key.Style == 0 && classify(f.key.Value).kind != isString && yamlv2.Unmarshal([]byte(f.key.Value), &raw) == nil {
+			if text, ok := keyText(raw); ok {
+				byKey[text] = f
 			}
 		}
 	}
-	return found, ok
+	for _, f := range all {
+		byKey[f.key.Value] = f
+	}
+	if len(all) >= wideMap {
+		x.byKey.Store(n, byKey)
+	}
+	return byKey
 }
 
 // selectItem finds the list item that a selector such as port=53,protocol=TCP
 // or ="value" names. An item may omit a key, which the server then defaults.
-func selectItem(list *yamlv3.Node, terms []pathtext.Term) (found field, ok bool) {
+func (x *Index) selectItem(list *yamlv3.Node, terms []pathtext.Term) (found field, ok bool) {
 	if list.Kind != yamlv3.SequenceNode {
 		return field{}, false
 	}
 	best := 0
 	for _, item := range list.Content {
-		if score := matchItem(item, terms); score > best {
+		if score := x.matchItem(item, terms); score > best {
 			found, best = field{value: item}, score
 		}
 	}
@@ -196,12 +211,12 @@ func selectItem(list *yamlv3.Node, terms []pathtext.Term) (found field, ok bool)
 
 // matchItem counts the selector's terms that an item meets, or returns 0 if it
 // contradicts one.
-func matchItem(item *yamlv3.Node, terms []pathtext.Term) int {
+func (x *Index) matchItem(item *yamlv3.Node, terms []pathtext.Term) int {
 	score := 0
 	for _, term := range terms {
 		have := item
 		if term.Name != "" {
-			f, ok := child(item, term.Name)
+			f, ok := x.child(item, term.Name)
 			if !ok {
 				continue
 			}

@@ -21,6 +21,7 @@ type reader struct {
 	col     int // -1 at the end, and after giving up
 	numbers Numbers
 	depth   int // levels still allowed
+	items   int // entries and items still allowed
 	gaveUp  bool
 
 	// Entries and items wait on these stacks until their number is known.
@@ -29,15 +30,15 @@ type reader struct {
 }
 
 // decodeCommon reports false if doc is not in the common subset.
-func decodeCommon(doc []byte, n Numbers, maxDepth int) (any, bool) {
+func decodeCommon(doc []byte, n Numbers, l Limits) (any, bool, error) {
 	text := string(doc) + "\x00"
 	if strings.IndexByte(text, '\r') >= 0 {
 		text = strings.ReplaceAll(text, "\r\n", "\n")
 	}
 	if !isOrdinaryText(text[:len(text)-1]) {
-		return nil, false
+		return nil, false, nil
 	}
-	r := reader{text: text, numbers: n, depth: maxDepth, keys: make([]string, 0, 32), values: make([]any, 0, 32)}
+	r := reader{text: text, numbers: n, depth: l.Depth, items: l.Items, keys: make([]string, 0, 32), values: make([]any, 0, 32)}
 	if strings.HasPrefix(text, "---\n") {
 		r.pos = len("---\n")
 	}
@@ -45,7 +46,10 @@ func decodeCommon(doc []byte, n Numbers, maxDepth int) (any, bool) {
 	if r.nextToken(); r.col >= 0 {
 		tree = r.node(-1)
 	}
-	return tree, !r.gaveUp && r.col < 0
+	if r.items < 0 {
+		return nil, false, l.tooManyItems()
+	}
+	return tree, !r.gaveUp && r.col < 0, nil
 }
 
 // isOrdinaryText reports whether text is UTF-8 in which nothing but tabs and
@@ -148,6 +152,13 @@ func (r *reader) enter() {
 	}
 }
 
+func (r *reader) push(value any) {
+	r.values = append(r.values, value)
+	if r.items--; r.items < 0 {
+		r.giveUp()
+	}
+}
+
 // node reads any node inside a collection at column parent.
 func (r *reader) node(parent int) any {
 	if r.atDash() {
@@ -174,7 +185,7 @@ func (r *reader) sequence() any {
 		if r.col > col {
 			item = r.node(col)
 		}
-		r.values = append(r.values, item)
+		r.push(item)
 	}
 	if r.col > col {
 		r.giveUp()
@@ -192,7 +203,8 @@ func (r *reader) mapping(col int, key string) any {
 		} else if r.nextToken(); r.col > col || r.col == col && r.atDash() {
 			value = r.node(col)
 		}
-		r.keys, r.values = append(r.keys, key), append(r.values, value)
+		r.keys = append(r.keys, key)
+		r.push(value)
 		if r.col != col {
 			break
 		}
@@ -315,7 +327,7 @@ func (r *reader) flow() any {
 			r.keys = append(r.keys, key)
 		}
 		value := r.flowValue()
-		r.values = append(r.values, value)
+		r.push(value)
 		if c := r.flowToken(); c == ',' {
 			r.pos++
 		} else if c != closer {

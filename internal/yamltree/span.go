@@ -2,56 +2,33 @@ package yamltree
 
 import (
 	"bytes"
-	"unicode/utf8"
+	"sort"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 )
 
-// The parser gives the line and column at which a node starts. This file finds
-// the byte offsets, and where a node ends.
-
-func lineStarts(doc []byte) []int {
-	starts := []int{len(doc) - len(bytes.TrimPrefix(doc, []byte("\ufeff")))}
-	for i, r := range string(doc) {
-		switch r {
-		case '\r':
-			if !bytes.HasPrefix(doc[i+1:], []byte("\n")) {
-				starts = append(starts, i+1)
-			}
-		case '\n', '\u0085', '\u2028', '\u2029':
-			starts = append(starts, i+utf8.RuneLen(r))
-		}
-	}
-	return starts
-}
+// The parser tells where a node starts. This file finds where it ends.
 
 func (x *Index) span(f field, exact bool) Span {
-	s := Span{Start: x.start(f.value), Exact: exact}
+	s := Span{Start: x.Start(f.value), Exact: exact}
 	s.End = max(s.Start, x.end(f.value))
 	s.KeyStart = s.Start
 	if f.key != nil {
-		s.KeyStart = min(s.Start, x.start(f.key))
+		s.KeyStart = min(s.Start, x.Start(f.key))
 	}
-	s.Line = 1 + bytes.Count(x.doc[:s.KeyStart], []byte("\n"))
-	s.EndLine = s.Line + bytes.Count(x.doc[s.KeyStart:s.End], []byte("\n"))
+	s.Line, s.EndLine = x.lineAt(s.KeyStart), x.lineAt(s.End)
 	return s
 }
 
-func (x *Index) start(n *yamlv3.Node) int {
-	if n.Line < 1 || n.Line > len(x.lines) {
-		return len(x.doc)
-	}
-	pos := x.lines[n.Line-1]
-	for range n.Column - 1 {
-		_, size := utf8.DecodeRune(x.doc[pos:])
-		pos += size
-	}
-	return pos
-}
+// Root returns the document's top node.
+func (x *Index) Root() *yamlv3.Node { return x.root }
+
+// Start returns the byte offset of one of the document's nodes.
+func (x *Index) Start(n *yamlv3.Node) int { return x.offset(n.Line, n.Column) }
 
 // end returns the offset after a node.
 func (x *Index) end(n *yamlv3.Node) int {
-	pos := x.start(n)
+	pos := x.Start(n)
 	if n.Kind == yamlv3.AliasNode {
 		return min(len(x.doc), pos+1+len(n.Value))
 	}
@@ -130,7 +107,14 @@ func (x *Index) Outline(first, count int) []string {
 	lines := make([]string, count)
 	var walk func(parent *yamlv3.Node)
 	walk = func(parent *yamlv3.Node) {
-		for i, n := range parent.Content {
+		// Of the nodes that start before the first line, only the last can reach it.
+		from := sort.Search(len(parent.Content), func(i int) bool { return parent.Content[i].Line >= first })
+		for i := max(from-1, 0); i < len(parent.Content); i++ {
+			n := parent.Content[i]
+			if at := n.Line - first; at >= 0 && at < count && lines[at] != "" && parent.Content[len(parent.Content)-1].Line == n.Line {
+				walk(parent.Content[len(parent.Content)-1])
+				return // the rest stand on a line that is done
+			}
 			if n.Line >= first+count {
 				return
 			}
@@ -151,10 +135,12 @@ func (x *Index) outlineLine(parent *yamlv3.Node, i int) string {
 	if isBlock || n.Line > len(x.lines) || parent.Kind == yamlv3.MappingNode && i%2 == 1 {
 		return ""
 	}
-	lead := string(x.doc[x.lines[n.Line-1]:x.start(n)])
-	switch {
-	case !onlyOf(lead, " -{"):
+	before := x.doc[x.offset(n.Line, 1):x.Start(n)]
+	if len(bytes.TrimLeft(before, " -{")) > 0 {
 		return ""
+	}
+	lead := string(before)
+	switch {
 	case parent.Kind != yamlv3.MappingNode:
 		return lead + "…"
 	case parent.Content[i+1].Line == n.Line:

@@ -2,17 +2,22 @@
 // map[string]any, []any, string, bool, float64, int64 and nil.
 //
 // Results are those of sigs.k8s.io/yaml, the YAML 1.1 dialect that Helm and
-// Kubernetes read and write. The common subset of YAML takes a direct path,
-// and everything else goes through that library's parser and emitter.
+// Kubernetes read and write.
+//
+// The common subset of YAML is read directly, which saves over a third of a
+// render's time. Anchors, tags and errors are left to that library's parser:
+// charts see its messages in the result of fromYaml, and it alone defines which
+// odd documents Helm accepts. Both ways keep to the same Limits.
 package yamltree
 
-import "fmt"
+import "github.com/fairlead-sdk/fairlead/internal/limit"
 
 // Default limits, far above what real charts and manifests need.
 const (
 	DefaultDepth      = 500
 	DefaultAliasBytes = 16 << 20
 	DefaultTreeBytes  = 64 << 20
+	DefaultItems      = 1 << 20
 )
 
 // What a map entry or list item, and a map itself, count towards a byte limit
@@ -32,6 +37,8 @@ type Limits struct {
 	// TreeBytes is the size of a tree to check or encode, in which a shared
 	// part counts each time it appears.
 	TreeBytes int64
+	// Items is the number of map entries and list items in a decoded document.
+	Items int
 }
 
 func (l Limits) withDefaults() Limits {
@@ -44,31 +51,26 @@ func (l Limits) withDefaults() Limits {
 	if l.TreeBytes <= 0 {
 		l.TreeBytes = DefaultTreeBytes
 	}
+	if l.Items <= 0 {
+		l.Items = DefaultItems
+	}
 	return l
 }
 
-// Names of the limits, as LimitError gives them.
+// What the limits count, as a limit.Error names it.
 const (
-	LimitDepth   = "nesting depth"
-	LimitAliases = "bytes added by YAML aliases"
-	// LimitAliasShare is the parser's own, and is lower in a huge document.
-	LimitAliasShare = "percent of a document that comes from YAML aliases"
-	LimitSize       = "bytes in one value"
+	nesting    = "the depth of a value (does it contain itself?)"
+	aliasBytes = "what YAML aliases add to a document, in bytes,"
+	// aliasShare is the parser's own limit, which is lower in a huge document.
+	aliasShare = "the percentage of a document that comes from YAML aliases"
+	treeBytes  = "the size of a value, in bytes,"
+	// Items is what Limits.Items counts.
+	Items = "the number of items in a document"
 )
 
-// LimitError reports a document or tree beyond its Limits. A tree that
-// contains itself exceeds the depth or the size.
-type LimitError struct {
-	Limit string // one of the names above
-	Max   int64
-}
-
-func (e *LimitError) Error() string {
-	if e.Limit == LimitDepth {
-		return fmt.Sprintf("value is cyclic or nested more than %d deep", e.Max)
-	}
-	return fmt.Sprintf("over the limit of %d %s", e.Max, e.Limit)
-}
+func (l Limits) tooDeep() error      { return limit.Exceeded(nesting, l.Depth) }
+func (l Limits) tooLarge() error     { return limit.Exceeded(treeBytes, l.TreeBytes) }
+func (l Limits) tooManyItems() error { return limit.Exceeded(Items, l.Items) }
 
 // Copy returns a deep copy of the maps and lists of an acyclic tree.
 func Copy(tree any) any {
@@ -100,7 +102,7 @@ func CopyMap(tree map[string]any) map[string]any {
 	return out
 }
 
-// Check returns a *LimitError if a tree, or any other Go value, is cyclic, too
+// Check returns a *limit.Error if a tree, or any other Go value, is cyclic, too
 // deep or too large.
 func (l Limits) Check(tree any) error {
 	_, err := l.Size(tree)
@@ -110,7 +112,7 @@ func (l Limits) Check(tree any) error {
 // Size is Check that also returns what the tree counts towards TreeBytes.
 func (l Limits) Size(tree any) (int64, error) {
 	l = l.withDefaults()
-	b := budget{depth: l.Depth, left: l.TreeBytes, spent: LimitError{LimitSize, l.TreeBytes}}
+	b := budget{limits: l, left: l.TreeBytes}
 	err := b.measure(tree, 0)
 	return l.TreeBytes - b.left, err
 }

@@ -41,7 +41,7 @@ func (w *writer) newLine(indent int) {
 	}
 	w.lineStart = len(w.out)
 	if int64(len(w.out)) > w.limits.TreeBytes {
-		w.gaveUp, w.err = true, &LimitError{LimitSize, w.limits.TreeBytes}
+		w.gaveUp, w.err = true, w.limits.tooLarge()
 		return
 	}
 	w.out = appendRepeated(w.out, ' ', indent)
@@ -106,7 +106,7 @@ func (w *writer) open(size int, isNil bool, empty string, at place, depth int) b
 	case isNil:
 		empty = "null"
 	case size > 0 && depth > w.limits.Depth:
-		w.gaveUp, w.err = true, &LimitError{LimitDepth, int64(w.limits.Depth)}
+		w.gaveUp, w.err = true, w.limits.tooDeep()
 		return false
 	case size > 0:
 		return true

@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 )
 
 func TestNumbers(t *testing.T) {
@@ -34,7 +37,7 @@ func TestSyntaxErrorsGiveTheLineAndQuoteNothing(t *testing.T) {
 		"a: !!int hunter2":                  0,
 		"a: {{ hunter2 }}":                  0,
 		"~: hunter2":                        0,
-		"a: &hunter2 [*hunter2]":            0,
+		"a: &hunter2 [*hunter2\n":           1,
 		"a:\n  - hunter2\n  b: 1\nc: 1\n\n": 3,
 	} {
 		_, err := Decode([]byte(doc), Floats)
@@ -75,19 +78,27 @@ func TestLimits(t *testing.T) {
 		err   error
 		limit string
 	}{
-		"many aliases":      {decode(Limits{}, laughs), LimitAliasShare},
-		"long aliases":      {decode(Limits{}, "a: &a "+strings.Repeat("x", 1<<16)+"\nb: ["+strings.Repeat("*a,", 400)+"]"), LimitAliases},
-		"deep flow":         {decode(Limits{}, strings.Repeat("[", 1e5)), LimitDepth},
-		"deep block":        {decode(Limits{}, strings.Repeat("- ", 600)+"x"), LimitDepth},
-		"lowered depth":     {decode(Limits{Depth: 2}, "a: {b: {c: 1}}"), LimitDepth},
-		"cyclic map":        {encode(Limits{}, cyclic), LimitDepth},
-		"cyclic struct":     {encode(Limits{}, ring), LimitDepth},
-		"shared lists":      {encode(small, doubled), LimitSize},
-		"shared, elsewhere": {encode(small, struct{ A any }{doubled}), LimitSize},
+		"many aliases":       {decode(Limits{}, laughs), aliasBytes},
+		"long aliases":       {decode(Limits{}, "a: &a "+strings.Repeat("x", 1<<16)+"\nb: ["+strings.Repeat("*a,", 400)+"]"), aliasBytes},
+		"binary aliases":     {decode(Limits{}, "a: &a !!binary "+strings.Repeat("QUJD", 1<<16)+"\nb: ["+strings.Repeat("*a,", 40_000)+"]"), aliasBytes},
+		"alias in itself":    {decode(Limits{}, "a: &a [*a]"), nesting},
+		"deep by aliases":    {decode(Limits{Depth: 4}, "a: &a [[1]]\nb: [[*a]]"), nesting},
+		"nested items":       {decode(Limits{Items: 100}, "["+strings.Repeat("[[[[[[[[[1]]]]]]]]],", 20)+"]"), Items},
+		"nested, with a tag": {decode(Limits{Items: 100}, "!!seq ["+strings.Repeat("{a: {a: {a: {a: 1}}}},", 20)+"]"), Items},
+		"deep flow":          {decode(Limits{}, strings.Repeat("[", 1e5)), nesting},
+		"deep block":         {decode(Limits{}, strings.Repeat("- ", 600)+"x"), nesting},
+		"lowered depth":      {decode(Limits{Depth: 2}, "a: {b: {c: 1}}"), nesting},
+		"cyclic map":         {encode(Limits{}, cyclic), nesting},
+		"cyclic struct":      {encode(Limits{}, ring), nesting},
+		"shared lists":       {encode(small, doubled), treeBytes},
+		"shared, elsewhere":  {encode(small, struct{ A any }{doubled}), treeBytes},
 	} {
-		if e, ok := errors.AsType[*LimitError](c.err); !ok || e.Limit != c.limit {
+		if e, ok := errors.AsType[*limit.Error](c.err); !ok || e.What != c.limit {
 			t.Errorf("%s: got %v, want the limit on %s", name, c.err, c.limit)
 		}
+	}
+	if err := decode(Limits{Items: 100}, "a: '"+strings.Repeat("[1, 2], ", 100)+"'"); err != nil {
+		t.Errorf("with marks in a string: %v", err)
 	}
 	if err := decode(Limits{Depth: 700}, strings.Repeat("- ", 600)+"x"); err != nil {
 		t.Errorf("with the depth raised: %v", err)
@@ -104,7 +115,7 @@ func TestDocuments(t *testing.T) {
 		"\xff\xfea\x00:\x00 \x001\x00":             `1"a: 1" `,
 	} {
 		got := ""
-		for _, doc := range Documents([]byte(stream)) {
+		for doc := range Documents([]byte(stream)) {
 			got += fmt.Sprintf("%d%q ", doc.Line, doc.Text)
 		}
 		if got != want {
@@ -173,7 +184,7 @@ func FuzzLocate(f *testing.F) {
 	f.Add([]byte(located), `containers[name="web"].args[1]`)
 	f.Add([]byte("\ufeffa: !!str &x 'b'\r\nc: [*x]"), "c[0]")
 	f.Fuzz(func(t *testing.T, stream []byte, path string) {
-		for _, doc := range append(Documents(stream), Document{Text: stream}) {
+		for _, doc := range append(slices.Collect(Documents(stream)), Document{Text: stream}) {
 			if index, ok := NewIndex(doc.Text); ok {
 				s := index.Locate(path)
 				if s.KeyStart > s.Start || s.Start > s.End || s.End > len(doc.Text) || s.Line < 1 || s.EndLine < s.Line {

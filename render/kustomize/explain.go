@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -160,7 +161,10 @@ func (p *project) explainer(index int) func(context.Context, render.Object, stri
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
-			earlier := p.without(n + 1)
+			earlier, err := parallel.Detach(ctx, func() ([]item, error) { return p.without(n + 1), nil })
+			if err != nil {
+				return nil, err
+			}
 			if earlier == nil {
 				continue // what remains depends on this step
 			}

@@ -19,7 +19,7 @@ import (
 // explainFailure prefers the line of a broken file to Kustomize's own message,
 // which nests every layer, and may quote a Secret.
 func (p *project) explainFailure(cause error) error {
-	if len(p.files.order) == 0 || errors.Is(cause, ErrRemote) {
+	if len(p.files.order) == 0 || errors.Is(cause, ErrRemote) || errors.As(cause, new(*render.LimitError)) {
 		return &Error{p.name, cause}
 	}
 	last := p.files.order[len(p.files.order)-1]
@@ -74,7 +74,7 @@ func (p *project) locateDuplicate(cause error, resources []string) error {
 	}
 	var places []string
 	for _, path := range resources {
-		for _, doc := range yamltree.Documents(p.files.content[path]) {
+		for doc := range yamltree.Documents(p.files.content[path]) {
 			o := unstructured.Unstructured{Object: firstMap(doc.Text)}
 			if ns := o.GetNamespace(); o.GetKind() == id[1] && o.GetName() == id[2] && (ns == "" || ns == id[3]) {
 				span, _ := yamltree.Locate(doc.Text, "metadata.name")
@@ -123,7 +123,7 @@ func (p *project) withoutPatches(text string) string {
 func (p *project) withoutSecrets(cause error) error {
 	var secrets []string
 	for path, data := range p.files.content {
-		for _, doc := range yamltree.Documents(data) {
+		for doc := range yamltree.Documents(data) {
 			tree, _ := yamltree.Decode(doc.Text, yamltree.Integers)
 			fields, _ := tree.(map[string]any)
 			if generated, _ := fields["secretGenerator"].([]any); isKustomization(path) {

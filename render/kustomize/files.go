@@ -77,6 +77,7 @@ type view struct {
 	// edit may change a kustomization, and reports whether it did.
 	edit    func(path string, kustomization map[string]any) bool
 	refused error
+	usage   usage
 	// configs are the directories that yield generators and transformers.
 	configs map[string]bool
 }
@@ -91,7 +92,7 @@ func isKustomization(path string) bool {
 
 // firstMap returns the first document of a file that is a map, or nil.
 func firstMap(data []byte) map[string]any {
-	for _, doc := range yamltree.Documents(data) {
+	for doc := range yamltree.Documents(data) {
 		tree, _ := yamltree.Decode(doc.Text, yamltree.Integers)
 		if m, isMap := tree.(map[string]any); isMap {
 			return m
@@ -104,6 +105,11 @@ func (v *view) ReadFile(path string) ([]byte, error) {
 	data, err := v.snapshot.ReadFile(path)
 	if err != nil {
 		return nil, err
+	}
+	if v.refused == nil {
+		if err := v.usage.add(data); err != nil {
+			v.refused = fmt.Errorf("%s: %w", path, err)
+		}
 	}
 	if !v.allowRemote && v.refused == nil {
 		v.refused = v.checkLocal(path, data)
@@ -154,7 +160,7 @@ func (v *view) checkLocal(path string, data []byte) error {
 }
 
 func remoteInConfigs(data []byte) string {
-	for _, doc := range yamltree.Documents(data) {
+	for doc := range yamltree.Documents(data) {
 		tree, _ := yamltree.Decode(doc.Text, yamltree.Integers)
 		if config, _ := tree.(map[string]any); config["apiVersion"] == "builtin" || config["items"] != nil {
 			if found := remoteIn(config, false); found != "" {

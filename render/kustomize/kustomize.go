@@ -25,7 +25,8 @@ import (
 // kustomization.
 var ErrRemote = errors.New("remote resources are not allowed")
 
-// Error reports a directory that Kustomize cannot build.
+// Error reports a directory that Kustomize cannot build, or one that is too large
+// to try, in which case it wraps a [*render.LimitError].
 type Error struct {
 	Dir string
 	Err error
@@ -80,6 +81,9 @@ type item struct {
 
 func load(fsys filesys.FileSystem, root, name string, opts Options) (render.Source, error) {
 	p := &project{files: newSnapshot(fsys, opts.AllowRemote), root: root, name: filepath.ToSlash(name), built: map[int][]item{}}
+	if err := checkGrowth(fsys, root); err != nil {
+		return nil, &Error{name, err}
+	}
 	p.steps = sync.OnceValue(p.findSteps)
 	items, err := p.build(nil)
 	if err != nil {

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -15,7 +16,10 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fairlead-sdk/fairlead/internal/limit"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -41,18 +45,55 @@ func Patches(patches ...Patch) render.PostRenderer {
 	patches = slices.Clone(patches)
 	return render.PostRenderer{
 		ID: fmt.Sprintf("patches-%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", patches))),
-		Func: func(_ context.Context, objects []*unstructured.Unstructured) (_ []*unstructured.Unstructured, err error) {
-			for i, patch := range patches {
-				if objects, err = patch.apply(objects); err != nil {
-					return nil, fmt.Errorf("patch %d: %w", i+1, err)
+		Func: func(ctx context.Context, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+			return parallel.Detach(ctx, func() (_ []*unstructured.Unstructured, err error) {
+				for i, patch := range patches {
+					if objects, err = patch.apply(ctx, objects); err != nil {
+						return nil, fmt.Errorf("patch %d: %w", i+1, err)
+					}
 				}
-			}
-			return objects, nil
+				return objects, nil
+			})
 		},
 	}
 }
 
-func (p Patch) apply(objects []*unstructured.Unstructured) (kept []*unstructured.Unstructured, err error) {
+// applyOperations applies a JSON patch. Each copy operation can double the
+// object, so that is measured after each.
+func applyOperations(ctx context.Context, r *resource.Resource, patch any) error {
+	operations, isList := patch.([]any)
+	if !isList {
+		return errors.New("it is neither a map nor a list of operations")
+	}
+	for len(operations) > 0 && ctx.Err() == nil {
+		copied := slices.IndexFunc(operations, func(op any) bool { return fieldAt(op, "op") == "copy" })
+		count := cmp.Or(copied+1, len(operations))
+		text, err := json.Marshal(operations[:count])
+		if err == nil {
+			err = r.ApplyFilter(patchjson6902.Filter{Patch: string(text)})
+		}
+		if err != nil {
+			return err
+		}
+		if operations = operations[count:]; copied >= 0 && nodeBytes(r.YNode()) > maxPatchedBytes {
+			return limit.Exceeded("the size of an object after a copy operation, in bytes,", maxPatchedBytes)
+		}
+	}
+	return ctx.Err()
+}
+
+// maxPatchedBytes is over twice what Kubernetes stores as one object.
+const maxPatchedBytes = 4 << 20
+
+func nodeBytes(n *yaml.Node) int {
+	size := 16 + len(n.Value)
+	for _, child := range n.Content {
+		size += nodeBytes(child)
+	}
+	return size
+}
+
+func (p Patch) apply(ctx context.Context, objects []*unstructured.Unstructured) (kept []*unstructured.Unstructured, err error) {
 	library.Lock()
 	defer library.Unlock()
 	defer recoverInto(&err)
@@ -61,14 +102,10 @@ func (p Patch) apply(objects []*unstructured.Unstructured) (kept []*unstructured
 	if err != nil {
 		return nil, err
 	}
-	inJSON, err := json.Marshal(tree)
-	if err != nil {
-		return nil, err
-	}
-	t, edit := p.Target, func(r *resource.Resource) error { return r.ApplyFilter(patchjson6902.Filter{Patch: string(inJSON)}) }
+	t, edit := p.Target, func(r *resource.Resource) error { return applyOperations(ctx, r, tree) }
 	fields, isMerge := tree.(map[string]any)
 	switch {
-	case isMerge && len(yamltree.Documents([]byte(p.Text))) > 1:
+	case isMerge && len(slices.Collect(yamltree.Documents([]byte(p.Text)))) > 1:
 		return nil, errors.New("it holds several documents: make each a Patch")
 	case isMerge:
 		patch, err := factory.FromMap(fields)
@@ -96,7 +133,7 @@ func (p Patch) apply(objects []*unstructured.Unstructured) (kept []*unstructured
 			continue
 		}
 		hit, err := patchOne(factory, object, selector, edit)
-		if err != nil {
+		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, fmt.Errorf("%s/%s: %w", object.GetKind(), object.GetName(), err)
 		}
 		if matched = matched || hit; object.Object != nil {
@@ -127,7 +164,7 @@ func patchOne(factory *resource.Factory, object *unstructured.Unstructured, sele
 	if selected, err := one.Select(selector); err != nil || len(selected) == 0 {
 		return false, err
 	}
-	if err := edit(r); err != nil && object.GetKind() == "Secret" {
+	if err := edit(r); err != nil && object.GetKind() == "Secret" && !errors.As(err, new(*limit.Error)) {
 		return true, errors.New("the patch does not fit; the cause is hidden, as it may repeat a secret value")
 	} else if err != nil {
 		return true, err

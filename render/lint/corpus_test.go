@@ -11,6 +11,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
+	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
@@ -70,7 +71,7 @@ func TestCorpusTypos(t *testing.T) {
 		mistype := func(into map[string]any, above []string, name string) {
 			if len(name) >= 5 && name[2] != name[3] && len(meant) < maxUnused {
 				typo := name[:2] + name[3:4] + name[2:3] + name[4:]
-				into[typo], meant[valuePath(append(above, typo))] = "a", valuePath(append(above, name))
+				into[typo], meant[valuepath.Format(append(above, typo))] = "a", valuepath.Format(append(above, name))
 			}
 		}
 		defaults := c.Values().Map()

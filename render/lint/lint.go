@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
@@ -65,12 +66,14 @@ func Chart(ctx context.Context, c *chart.Chart, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.checkFiles(c, c.Metadata().Name)
-	resolved := l.checkRendering(ctx, c)
-	if opts.Subcharts && resolved != nil {
-		l.checkSubcharts(ctx, c, resolved, resolved.Path())
-	}
-	return l.report(ctx)
+	return parallel.Detach(ctx, func() (*Report, error) {
+		l.checkFiles(c, c.Metadata().Name)
+		resolved := l.checkRendering(ctx, c)
+		if opts.Subcharts && resolved != nil {
+			l.checkSubcharts(ctx, c, resolved, resolved.Path())
+		}
+		return l.report(ctx)
+	})
 }
 
 // Source checks what any source renders, such as plain manifests: its errors,

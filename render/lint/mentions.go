@@ -1,10 +1,14 @@
 package lint
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"text/template/parse"
+
+	"github.com/fairlead-sdk/fairlead/render"
+	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
 // A render only shows what the branches that it took have read. This file
@@ -30,8 +34,6 @@ const (
 	// maxReferences bounds what one expression may stand for, and maxKeys the
 	// length of a path. Beyond either, all that is below counts as used.
 	maxReferences, maxKeys = 16, 32
-	// maxActions bounds the texts that are parsed, as the parser recurses.
-	maxActions = 200_000
 )
 
 // mentions is what the templates of one chart say about values.
@@ -47,20 +49,16 @@ type scope struct {
 }
 
 func (m *mentions) scan(text string) {
-	actions := strings.Count(text, "{{")
-	if actions == 0 {
+	if !strings.Contains(text, "{{") {
 		return
-	} else if actions > maxActions {
+	}
+	// No template can get a value from a text that does not parse.
+	trees, err := engine.Trees(text)
+	if errors.As(err, new(*render.LimitError)) {
 		m.root.use = whole
-		return
 	}
-	tree, trees := parse.New(""), map[string]*parse.Tree{}
-	tree.Mode = parse.SkipFuncCheck
-	if _, err := tree.Parse(text, "", "", trees); err != nil {
-		return // no template can get a value from it
-	}
-	for _, t := range trees {
-		m.list(t.Root, scope{dot: []reference{{}}, vars: map[string][]reference{"$": {{}}}})
+	for _, tree := range trees {
+		m.list(tree, scope{dot: []reference{{}}, vars: map[string][]reference{"$": {{}}}})
 	}
 }
 
@@ -114,11 +112,12 @@ func (m *mentions) list(list *parse.ListNode, s scope) {
 			m.list(n.ElseList, s)
 		case *parse.RangeNode:
 			m.note(m.pipe(n.Pipe, s), whole)
-			inner := scope{[]reference{{}}, maps.Clone(s.vars)}
+			inner, outer := scope{[]reference{{}}, s.vars}, map[string][]reference{}
 			for _, v := range n.Pipe.Decl {
-				inner.vars[v.Ident[0]] = inner.dot
+				outer[v.Ident[0]], s.vars[v.Ident[0]] = s.vars[v.Ident[0]], inner.dot
 			}
 			m.list(n.List, inner)
+			maps.Copy(s.vars, outer)
 			m.list(n.ElseList, s)
 		}
 	}

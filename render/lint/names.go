@@ -36,8 +36,10 @@ func (l *linter) checkNames(o *object, isBuiltin bool) {
 		} else if rule != "" {
 			o.addf(severity, RuleName, "metadata.name", "the name %s", rule)
 		}
-	} else if (name == nil || name == "") && o.GetGenerateName() == "" {
-		o.addf(severity, RuleName, "metadata.name", "the object has no name")
+	} else if name == nil || name == "" {
+		checkUnnamed(o)
+	} else if !isBuiltin { // the field types of built-in kinds are checked
+		o.addf(Error, RuleName, "metadata.name", "the name must be a string: put it in quotes")
 	}
 	if namespace := o.GetNamespace(); namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
 		o.addf(Error, RuleName, "metadata.namespace", "the namespace %s, with 63 characters at most", labelRule)
@@ -45,6 +47,15 @@ func (l *linter) checkNames(o *object, isBuiltin bool) {
 	checkLabels(o, "metadata", "labels")
 	if isBuiltin {
 		checkLabels(o, "spec", "template", "metadata", "labels")
+	}
+}
+
+func checkUnnamed(o *object) {
+	switch {
+	case o.GetGenerateName() == "":
+		o.addf(Error, RuleName, "metadata.name", "the object has no name")
+	case mapAt(o, "metadata", "annotations")["helm.sh/hook"] == nil:
+		o.addf(Warning, RuleName, "metadata.generateName", "the object has no name, only a generateName, so Helm can neither upgrade nor uninstall it")
 	}
 }
 

@@ -2,13 +2,18 @@ package lint
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/fairlead-sdk/fairlead/internal/spelling"
 )
 
+// maxWord bounds the names that are compared, in time that grows with the square of it.
+const maxWord = 128
+
 // slip returns the candidate that word is a slip of the pen for, or "".
 func slip(word string, candidates []string) string {
+	if len(word) > maxWord {
+		return ""
+	}
 	near := spelling.Nearest(word, candidates, 1)
 	if len(near) == 0 || len(near[0]) > len(word)+2 {
 		return ""
@@ -19,6 +24,9 @@ func slip(word string, candidates []string) string {
 // nearest is slip that also accepts a longer name, or one with the same stem,
 // as replicaCount is for replicas.
 func nearest(word string, candidates []string) string {
+	if len(word) > maxWord {
+		return ""
+	}
 	if near := spelling.Nearest(word, candidates, 1); len(near) > 0 {
 		return near[0]
 	}
@@ -33,13 +41,4 @@ func nearest(word string, candidates []string) string {
 		}
 	}
 	return best
-}
-
-// valuePath writes a path as --set takes it.
-func valuePath(path []string) string {
-	escaped := make([]string, len(path))
-	for i, key := range path {
-		escaped[i] = strings.ReplaceAll(key, ".", `\.`)
-	}
-	return strings.ReplaceAll(strings.Join(escaped, "."), ".[", "[")
 }

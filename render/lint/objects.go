@@ -3,6 +3,7 @@ package lint
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -48,8 +49,17 @@ func (o *object) addf(severity Severity, rule Rule, field, format string, args .
 func (l *linter) checkObjects(ctx context.Context, result *render.Result, incomplete bool) {
 	rendered := slices.Clone(result.Objects)
 	for _, hook := range result.Hooks {
-		if !strings.HasSuffix(hook.GetKind(), "List") {
+		if _, hasItems := hook.Object.Object["items"]; !hasItems || !strings.HasSuffix(hook.GetKind(), "List") {
 			rendered = append(rendered, hook.Object)
+			continue
+		}
+		items, err := render.ParseManifest(hook.Text, nil)
+		if failure, ok := errors.AsType[*render.Error](err); ok {
+			l.add(Finding{Severity: Error, Rule: RuleTemplate, File: hook.Source, Message: failure.Message})
+		}
+		for _, item := range items {
+			item.Source = hook.Source
+			rendered = append(rendered, item)
 		}
 	}
 	crds, err := result.CRDs()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
@@ -108,7 +109,7 @@ func (l *linter) addError(err error, root string) {
 		l.err = cmp.Or(l.err, err)
 	} else if schema, ok := errors.AsType[*chart.SchemaError](err); ok {
 		for _, v := range schema.Violations {
-			f := Finding{Severity: Error, Rule: RuleSchema, File: v.Schema, Field: valuePath(v.Path)}
+			f := Finding{Severity: Error, Rule: RuleSchema, File: v.Schema, Field: valuepath.Format(v.Path)}
 			f.Message = cmp.Or(f.Field, "the top level") + ": " + v.Message
 			l.add(f.setAt(v.Origins))
 		}

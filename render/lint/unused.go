@@ -8,11 +8,15 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
 // maxUnused bounds the findings about unused values; each needs a search.
 const maxUnused = 200
+
+// maxComparisons bounds the names that are compared in search of near misses.
+const maxComparisons = 2_000_000
 
 // key is a value that a chart knows of.
 type key struct {
@@ -48,8 +52,9 @@ func (k *key) addDefaults(tree any) {
 
 // knowledge is all that a chart and its subcharts know of values.
 type knowledge struct {
-	root  *key
-	loose map[string]use
+	root     *key
+	loose    map[string]use
+	compared *int
 }
 
 // checkUnused reports the user's values that nothing reads. result is nil if
@@ -59,7 +64,7 @@ func (l *linter) checkUnused(ctx context.Context, c *chart.Chart, result *render
 	if len(given) == 0 {
 		return
 	}
-	known := knowledge{&key{}, map[string]use{}}
+	known := knowledge{&key{}, map[string]use{}, new(int)}
 	known.addChart(ctx, known.root, c, given, given["global"] != nil)
 	// Without a result or a trace, the syntax of the templates has to do.
 	reads, _ := result.ValuesRead(ctx)
@@ -72,10 +77,10 @@ func (l *linter) checkUnused(ctx context.Context, c *chart.Chart, result *render
 	}
 	count := 0
 	known.visit(known.root, given, nil, doubt{}, func(path []string, parent *key) {
-		if count++; count > maxUnused {
+		if count++; count > maxUnused || ctx.Err() != nil {
 			return
 		}
-		f := Finding{Severity: Warning, Rule: RuleUnusedValue, Field: valuePath(path)}
+		f := Finding{Severity: Warning, Rule: RuleUnusedValue, Field: valuepath.Format(path)}
 		f.Message = "no template reads the value " + f.Field
 		l.add(f.suggesting(known.meant(path, parent)).setAt(l.opts.Input.Values.Origins(path)))
 	})
@@ -195,10 +200,15 @@ func (n knowledge) visit(k *key, given map[string]any, path []string, d doubt, u
 		case d.handed && isNamed:
 		case len(path) == 0 && (strings.HasPrefix(name, "x-") || strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_")):
 			// By custom, these only hold YAML anchors.
-		case !slipsOnly || slip(name, k.names()) != "":
+		case !slipsOnly || n.isSlip(name, k):
 			unused(own, k)
 		}
 	}
+}
+
+func (n knowledge) isSlip(name string, parent *key) bool {
+	*n.compared += len(parent.below)
+	return *n.compared <= maxComparisons && slip(name, parent.names()) != ""
 }
 
 func (k *key) names() []string { return slices.Collect(maps.Keys(k.below)) }
@@ -208,19 +218,19 @@ func (k *key) names() []string { return slices.Collect(maps.Keys(k.below)) }
 func (n knowledge) meant(path []string, parent *key) string {
 	above, name := path[:len(path)-1], path[len(path)-1]
 	if first, _, dotted := strings.Cut(name, "."); dotted && parent.below[first] != nil {
-		return valuePath(slices.Concat(above, strings.Split(name, ".")))
+		return valuepath.Format(slices.Concat(above, strings.Split(name, ".")))
 	}
 	sibling := slip(name, parent.names())
 	if sibling == "" || !parent.below[sibling].declared {
 		if found := parent.find(name, 2); found != nil {
-			return valuePath(slices.Concat(above, found))
+			return valuepath.Format(slices.Concat(above, found))
 		}
 		sibling = nearest(name, parent.names())
 	}
 	if sibling != "" {
-		return valuePath(slices.Concat(above, []string{sibling}))
+		return valuepath.Format(slices.Concat(above, []string{sibling}))
 	}
-	return valuePath(n.root.find(name, 3))
+	return valuepath.Format(n.root.find(name, 3))
 }
 
 // find returns the shortest path to a declared key of that name, if it has at

@@ -14,7 +14,8 @@ type function struct {
 	result   reflect.Type
 	call     func(r *Run, args []any) any
 	traits   traits
-	guard    func(r *Run, args []any) // refuses a call that would pass a limit
+	cost     cost
+	guard    guard
 }
 
 type traits uint8
@@ -55,7 +56,7 @@ func newFunction(name string, impl any) (*function, error) {
 	if t.NumOut() != 1 && (t.NumOut() != 2 || t.Out(1) != errorType) {
 		return nil, errors.New("it must return one value, or a value and an error")
 	}
-	fn := &function{name: name, variadic: t.IsVariadic(), result: t.Out(0), params: make([]reflect.Type, t.NumIn())}
+	fn := &function{name: name, cost: copying, variadic: t.IsVariadic(), result: t.Out(0), params: make([]reflect.Type, t.NumIn())}
 	for i := range fn.params {
 		fn.params[i] = t.In(i)
 	}
@@ -178,18 +179,26 @@ func (r *Run) call(fn *function, node parse.Node, in *invocation) value {
 	if fn.traits&(stopsAtTrue|stopsAtFalse) != 0 {
 		return r.shortCircuit(in, fn.traits&stopsAtTrue != 0)
 	}
-	first := len(r.args)
+	first, held := len(r.args), len(r.held)
+	if in.piped != nil && len(in.nodes) > 0 {
+		r.held = append(r.held, in.piped.v)
+	}
 	for i, arg := range in.nodes {
 		r.push(r.argument(in.dot, arg, fn.param(i)))
 	}
+	r.held = r.held[:held]
 	r.node = node
 	if in.piped != nil {
 		r.push(r.convert(*in.piped, fn.param(len(in.nodes))))
 	}
 	args := r.args[first:]
 	r.active, r.first = fn, first
+	longest := r.charge(fn, args)
 	result := value{v: r.invoke(fn, args)}
 	if fn.traits&inPlace == 0 {
+		if longest > longText && fn.cost != constant && fn.traits&volatile == 0 {
+			result.v = separated(result.v, longest)
+		}
 		r.account(result.v)
 	} else {
 		r.allocated(entryBytes)
@@ -203,9 +212,6 @@ func (r *Run) call(fn *function, node parse.Node, in *invocation) value {
 }
 
 func (r *Run) invoke(fn *function, args []any) any {
-	if fn.traits&shallow == 0 {
-		(&walk{run: r, escaping: fn.traits&escaping != 0}).all(args)
-	}
 	if fn.guard != nil {
 		fn.guard(r, args)
 	}
@@ -246,6 +252,10 @@ func (r *Run) argShadow(i int) *shadow {
 func (r *Run) shortCircuit(in *invocation, stop bool) value {
 	var v value
 	var passed []*shadow
+	held := len(r.held)
+	if in.piped != nil {
+		r.held = append(r.held, in.piped.v)
+	}
 	for i := range in.count() {
 		if v.sh != nil {
 			passed = append(passed, v.sh)
@@ -259,6 +269,7 @@ func (r *Run) shortCircuit(in *invocation, stop bool) value {
 			break
 		}
 	}
+	r.held = r.held[:held]
 	v.sh = decidedBy(v.sh, passed...)
 	return v
 }

@@ -19,20 +19,29 @@ func addCollections(m map[string]any) {
 		}
 		return given[0]
 	}
-	m["keys"] = func(dicts ...map[string]any) []string {
+	m["keys"] = func(r *Run, dicts ...map[string]any) []string {
 		keys := []string{}
 		for _, d := range dicts {
-			keys = append(keys, sortedKeys(d)...)
+			keys = append(keys, r.sortedKeys(d)...)
 		}
 		return keys
 	}
-	m["values"] = func(d map[string]any) []any {
+	m["values"] = func(r *Run, d map[string]any) []any {
 		items := make([]any, 0, len(d))
-		for _, key := range sortedKeys(d) {
+		for _, key := range r.sortedKeys(d) {
 			items = append(items, d[key])
 		}
 		return items
 	}
+	slice := m["mustSlice"].(func(any, ...any) (any, error))
+	m["slice"] = func(list any, bounds ...any) (any, error) {
+		part, err := slice(list, bounds...)
+		if items, ok := part.([]any); ok {
+			return slices.Clone(items), nil // else it would keep the other items in memory
+		}
+		return part, err
+	}
+	m["mustSlice"] = m["slice"]
 	dig := m["dig"].(func(...any) (any, error))
 	m["dig"] = func(args ...any) (any, error) {
 		if last := len(args) - 1; last >= 0 {
@@ -53,6 +62,14 @@ func addCollections(m map[string]any) {
 func sortedKeys[V any](m map[string]V) []string {
 	keys := slices.AppendSeq(make([]string, 0, len(m)), maps.Keys(m))
 	slices.Sort(keys)
+	return keys
+}
+
+func (r *Run) sortedKeys(m map[string]any) []string {
+	keys := sortedKeys(m)
+	for _, key := range keys {
+		r.tick(ticksPerStep + len(key)/bytesPerTick)
+	}
 	return keys
 }
 
@@ -114,6 +131,7 @@ func (w *walk) copy(v any, depth int) any {
 		for key, item := range c {
 			switch item.(type) {
 			case map[string]any, Values, []any, []string, map[string]string:
+				w.run.tick(len(key) / bytesPerTick)
 				copied[key] = w.copy(item, depth+1)
 			}
 		}
@@ -159,6 +177,7 @@ func (m merger) merge(w *walk, dst map[string]any, from value, depth int) {
 	w.visit(len(src), depth)
 	trace := w.run.trace
 	for key, item := range src {
+		w.run.tick(1 + len(key)/bytesPerTick)
 		old := dst[key]
 		if item == nil && !m.overwrite {
 			continue

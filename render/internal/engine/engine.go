@@ -3,28 +3,31 @@
 // It walks the trees of text/template/parse itself instead of handing them to
 // text/template. That makes a render faster, lets it be cancelled and bounded,
 // and lets a second, traced run tell where every byte of output came from.
-// A scanner of its own builds those trees for templates of the usual forms.
+// A parser of its own builds those trees, faster and within limits.
 // Tests hold the trees and the results equal to those of text/template with Sprig.
 package engine
 
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"sync"
+	"sync/atomic"
+
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 )
 
 // Engine holds the functions that templates may call, and what can be reused
 // from one run to the next. It is safe for concurrent use.
 type Engine struct {
 	funcs   map[string]*function
-	names   map[string]any // the keys of funcs, in the form that the parser takes
 	limits  Limits
 	dns     bool
 	lenient bool
 
+	syntax atomic.Int64 // bytes in the trees of the files that it has parsed
+
 	snippets cache[string, *Parsed] // arguments of tpl
-	patterns cache[string, *regexp.Regexp]
+	patterns cache[string, *limit.Regexp]
 	versions cache[[2]string, bool] // results of semverCompare
 }
 
@@ -42,9 +45,9 @@ type Options struct {
 // from a template.
 func New(opts Options) (*Engine, error) {
 	e := &Engine{limits: opts.Limits.withDefaults(), dns: opts.EnableDNS, lenient: opts.Lenient}
-	e.funcs, e.names = standardFuncs()
+	e.funcs = standardFuncs()
 	if len(opts.Funcs) > 0 {
-		e.funcs, e.names = maps.Clone(e.funcs), maps.Clone(e.names)
+		e.funcs = maps.Clone(e.funcs)
 	}
 	for name, impl := range opts.Funcs {
 		fn, err := newFunction(name, impl)
@@ -52,7 +55,7 @@ func New(opts Options) (*Engine, error) {
 			return nil, fmt.Errorf("template function %q: %w", name, err)
 		}
 		fn.traits = volatile
-		e.funcs[name], e.names[name] = fn, true
+		e.funcs[name] = fn
 	}
 	return e, nil
 }
@@ -71,14 +74,15 @@ type cache[K comparable, V any] struct {
 	weight  int
 }
 
-func (c *cache[K, V]) get(key K, weight int, compute func() (V, error)) (V, error) {
+// get calls compute for a value that it lacks, and for that value's weight.
+func (c *cache[K, V]) get(key K, compute func() (V, int, error)) (V, error) {
 	c.mu.RLock()
 	v, ok := c.entries[key]
 	c.mu.RUnlock()
 	if ok {
 		return v, nil
 	}
-	v, err := compute()
+	v, weight, err := compute()
 	weight += 256
 	if err != nil || weight > cacheBudget {
 		return v, err

@@ -46,6 +46,7 @@ func (r *Run) pipeline(dot value, pipe *parse.PipeNode) value {
 func (r *Run) variable(name string) *value {
 	for i := len(r.vars) - 1; i >= r.base; i-- {
 		if r.vars[i].name == name {
+			r.tick((len(r.vars) - i) * (1 + len(name)/bytesPerTick) / 16)
 			return &r.vars[i].value
 		}
 	}
@@ -66,6 +67,7 @@ func (r *Run) command(cmd *parse.CommandNode, in *invocation) value {
 
 // operand evaluates one word of a command. in is nil unless it is the first.
 func (r *Run) operand(dot value, node parse.Node, in *invocation) value {
+	r.tick(1)
 	switch n := node.(type) {
 	case *parse.FieldNode:
 		return r.fields(dot, n, n.Ident, in)
@@ -105,6 +107,7 @@ func (r *Run) operand(dot value, node parse.Node, in *invocation) value {
 
 // number gives an untyped constant the type that its spelling suggests.
 func (r *Run) number(n *parse.NumberNode) any {
+	r.tick(len(n.Text) / 16)
 	integral := !strings.ContainsAny(n.Text, ".eEpP") || n.Text[0] == '\'' ||
 		strings.HasPrefix(strings.ToLower(n.Text), "0x") && !strings.ContainsAny(n.Text, "pP")
 	switch {
@@ -129,6 +132,7 @@ func (r *Run) fields(v value, node parse.Node, names []string, in *invocation) v
 }
 
 func (r *Run) field(of value, node parse.Node, name string, in *invocation) value {
+	r.tick(1 + len(name)/bytesPerTick)
 	var m map[string]any
 	switch c := of.v.(type) {
 	case map[string]any:
@@ -164,6 +168,7 @@ func (r *Run) field(of value, node parse.Node, name string, in *invocation) valu
 
 // member finds a method, struct field or map entry by reflection.
 func (r *Run) member(of value, node parse.Node, name string, in *invocation) value {
+	r.step(1)
 	rv := reflect.ValueOf(of.v)
 	if fn := r.method(of, rv, name); fn != nil {
 		if in == nil {
@@ -211,12 +216,18 @@ func (r *Run) method(of value, rv reflect.Value, name string) *function {
 		}
 	case Values:
 		if name == "YAML" {
-			r.measure(c)
+			r.charge(r.engine.funcs["toYaml"], []any{c})
 		}
+	case Files:
+		impl = r.filesMethod(c, name)
 	case VersionSet:
 		if name == "Has" {
 			impl = func(version string) bool {
+				if !r.asked[version] {
+					r.keep(entryBytes + len(version))
+				}
 				r.asked[version] = true
+				r.tick(len(c) / 16)
 				return c.Has(version)
 			}
 		}
@@ -232,6 +243,7 @@ func (r *Run) method(of value, rv reflect.Value, name string) *function {
 	if err != nil {
 		r.failf(of.sh, "can't call method %s: %v", name, err)
 	}
+	fn.cost = parsing
 	return fn
 }
 

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"text/template/parse"
 )
 
@@ -20,6 +21,7 @@ const (
 
 func (r *Run) list(dot value, list *parse.ListNode) jump {
 	r.descend()
+	r.tick(1 + len(list.Nodes))
 	j := onward
 	for _, node := range list.Nodes {
 		if j = r.statement(dot, node); j != onward {
@@ -150,28 +152,39 @@ func (r *Run) iterate(over value, n *parse.RangeNode) int {
 		}
 		return len(c)
 	case map[string]any:
-		type entry struct {
-			key  string
-			item value
-		}
-		entries := make([]entry, 0, len(c))
-		for key, item := range c {
-			entries = append(entries, entry{key, value{element(item), t.entry(over, key, item)}})
-		}
-		r.step(len(c))
-		slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
-		for _, e := range entries {
-			if !r.turn(n, value{e.key, t.key(over, e.item.sh)}, e.item) {
-				break
-			}
-		}
-		return len(c)
+		return r.iterateMap(over, c, n)
 	case Values:
 		return r.iterate(value{map[string]any(c), over.sh}, n)
 	case VersionSet:
 		r.asked["*"] = true
 	}
 	return r.iterateAny(over, n)
+}
+
+// iterateMap goes over the entries that a map has now. The body may change it.
+func (r *Run) iterateMap(over value, m map[string]any, n *parse.RangeNode) int {
+	keys := r.sortedKeys(m)
+	items := make([]any, len(keys))
+	var origins []*shadow
+	for i, key := range keys {
+		if items[i] = m[key]; r.trace != nil {
+			origins = append(origins, r.trace.entry(over, key, items[i]))
+		}
+	}
+	held := len(r.held)
+	r.held = append(r.held, keys, items)
+	r.allocated(2 * itemBytes * len(keys))
+	for i, key := range keys {
+		item := value{v: element(items[i])}
+		if r.trace != nil {
+			item.sh = origins[i]
+		}
+		if !r.turn(n, value{key, r.trace.key(over, item.sh)}, item) {
+			break
+		}
+	}
+	r.held = r.held[:held]
+	return len(keys)
 }
 
 func (r *Run) iterateAny(over value, n *parse.RangeNode) int {
@@ -187,7 +200,7 @@ func (r *Run) iterateAny(over value, n *parse.RangeNode) int {
 		return rv.Len()
 	case rv.Kind() == reflect.Map:
 		keys := rv.MapKeys()
-		r.step(len(keys))
+		r.step(4 * len(keys))
 		slices.SortFunc(keys, compareKeys)
 		for _, key := range keys {
 			item := rv.MapIndex(key).Interface()
@@ -214,6 +227,8 @@ func (r *Run) iterateAny(over value, n *parse.RangeNode) int {
 
 func compareKeys(a, b reflect.Value) int {
 	switch {
+	case a.Kind() == reflect.String:
+		return strings.Compare(a.String(), b.String())
 	case a.CanInt():
 		return cmp.Compare(a.Int(), b.Int())
 	case a.CanUint():
@@ -242,6 +257,7 @@ func (r *Run) turn(n *parse.RangeNode, key, item value) bool {
 
 // find returns the named template.
 func (r *Run) find(name string, sh *shadow) *Template {
+	r.tick((1 + len(r.local)) * (1 + len(name)/bytesPerTick))
 	for _, defined := range slices.Backward(r.local) {
 		if t := defined[name]; t != nil {
 			return t
@@ -295,9 +311,13 @@ func (r *Run) include(name string, data any) string {
 func (r *Run) tpl(text string, data any) string {
 	source, dot := r.argShadow(0), value{data, r.argShadow(1)}
 	if strings.Contains(text, "{{") {
-		p, err := r.engine.snippets.get(text, len(text), func() (*Parsed, error) {
-			r.step(64 + len(text)/16)
-			return r.engine.Parse("", text)
+		p, err := r.engine.snippets.get(text, func() (*Parsed, int, error) {
+			r.step(64 + len(text)/64)
+			p, err := parseText("", text, r.engine.funcs, new(atomic.Int64))
+			if err == nil {
+				r.step(p.size / nodeBytes)
+			}
+			return p, len(text), err
 		})
 		if err != nil {
 			panic(err)
@@ -306,8 +326,10 @@ func (r *Run) tpl(text string, data any) string {
 		if len(p.defines) > 0 {
 			r.local = append(outer, r.localDefinitions(p, source))
 		}
+		r.kept += p.size
+		r.weigh(p.size)
 		text = r.capture(&Template{parsed: p, root: p.top, source: source}, dot)
-		r.local = outer
+		r.local, r.kept = outer, r.kept-p.size
 	} else if r.trace != nil {
 		r.trace.result = source
 	}
@@ -321,6 +343,7 @@ func (r *Run) tpl(text string, data any) string {
 func (r *Run) localDefinitions(p *Parsed, source *shadow) map[string]*Template {
 	defined := map[string]*Template{}
 	for name, root := range p.defines {
+		r.tick((ticksPerStep + len(r.local)) * (1 + len(name)/bytesPerTick))
 		known := r.set.templates[name] != nil ||
 			slices.ContainsFunc(r.local, func(outer map[string]*Template) bool { return outer[name] != nil })
 		if !known || !parse.IsEmptyTree(root) {

@@ -30,7 +30,7 @@ const (
 	inPlaceFuncs = `and or index required default coalesce ternary get set unset dig first last merge mergeOverwrite`
 )
 
-var standardFuncs = sync.OnceValues(func() (map[string]*function, map[string]any) {
+var standardFuncs = sync.OnceValue(func() map[string]*function {
 	impls := sprig.GenericFuncMap()
 	delete(impls, "env")
 	delete(impls, "expandenv")
@@ -45,20 +45,17 @@ var standardFuncs = sync.OnceValues(func() (map[string]*function, map[string]any
 		shallow: shallowFuncs, textual: textualFuncs, escaping: escapingFuncs, volatile: volatileFuncs, inPlace: inPlaceFuncs,
 		stopsAtTrue: "or", stopsAtFalse: "and",
 	} {
-		for name := range strings.FieldsSeq(names) {
-			funcs[name].traits |= trait
-			if twin := funcs[mustName(name)]; twin != nil {
-				twin.traits |= trait
-			}
+		eachNamed(funcs, names, func(fn *function) { fn.traits |= trait })
+	}
+	for c, names := range costs {
+		eachNamed(funcs, names, func(fn *function) { fn.cost = c })
+	}
+	for _, guards := range []map[string]guard{textGuards(), listGuards(), cryptoGuards()} {
+		for names, g := range guards {
+			eachNamed(funcs, names, func(fn *function) { fn.guard = g })
 		}
 	}
-	for name, guard := range guards() {
-		funcs[name].guard = guard
-		if twin := funcs[mustName(name)]; twin != nil {
-			twin.guard = guard
-		}
-	}
-	return funcs, impls
+	return funcs
 })
 
 func mustName(name string) string { return "must" + strings.ToUpper(name[:1]) + name[1:] }
@@ -117,16 +114,14 @@ func addHelm(m map[string]any) {
 }
 
 func (r *Run) semverCompare(constraint, version string) bool {
-	ok, err := r.engine.versions.get([2]string{constraint, version}, len(constraint)+len(version), func() (bool, error) {
-		if len(constraint) > maxPattern {
-			r.exceed("", "the length of a version range", maxPattern)
-		}
+	ok, err := r.engine.versions.get([2]string{constraint, version}, func() (bool, int, error) {
+		r.step(32 + 4*min(len(constraint), semver.MaxConstraintLen))
 		c, err := semver.NewConstraint(constraint)
 		if err != nil {
-			return false, err
+			return false, 0, err
 		}
 		v, err := semver.NewVersion(version)
-		return err == nil && c.Check(v), err
+		return err == nil && c.Check(v), len(constraint) + len(version), err
 	})
 	r.check(err)
 	return ok

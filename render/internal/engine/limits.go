@@ -1,11 +1,12 @@
 package engine
 
 import (
-	"fmt"
+	"iter"
 	"reflect"
 	"strings"
 	"unicode/utf8"
-	"unsafe"
+
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 )
 
 // Limits bound a run. See render.Limits, which has the same fields.
@@ -33,42 +34,43 @@ func (l Limits) withDefaults() Limits {
 const (
 	maxNesting    = 50_000 // blocks and parentheses under way, over all calls
 	maxValueDepth = 1000
-	maxPattern    = 256 << 10 // bytes in a regular expression or version range
 )
 
 const (
-	entryBytes   = 96  // about what an entry of a map takes
-	itemBytes    = 16  // and an element of a list
+	ticksPerStep = 8   // words of a template that count as one step
 	bytesPerStep = 512 // how much text counts as one step
+	bytesPerTick = bytesPerStep / ticksPerStep
 	checkEvery   = 1024
 )
-
-// LimitError says which limit a run met.
-type LimitError struct {
-	// Limit names a field of Limits, and is empty for a fixed limit.
-	Limit string
-	What  string
-	Max   int
-}
-
-func (e *LimitError) Error() string {
-	if e.Limit == "" {
-		return fmt.Sprintf("%s exceeds the limit of %d", e.What, e.Max)
-	}
-	return fmt.Sprintf("%s exceeds the limit of %d (Limits.%s)", e.What, e.Max, e.Limit)
-}
 
 // budget is what a run has used.
 type budget struct {
 	steps, nextCheck int
+	ticks            int
 	nesting          int
 	written          int // bytes of the finished files
 	fresh            int // bytes allocated since the live values were last weighed
+	kept             int // bytes that the run itself holds
 }
 
-func (r *Run) exceed(limit, what string, most int) {
-	err := &LimitError{Limit: limit, What: what, Max: most}
-	panic(&Error{Message: err.Error(), Cause: err})
+// exceed ends the run. field names the field of Limits, if the limit is one.
+func (r *Run) exceed(field, what string, most int) {
+	r.check(&limit.Error{Limit: field, What: what, Max: int64(most)})
+}
+
+// tick counts work that is too small to be a step.
+func (r *Run) tick(n int) {
+	if r.ticks += n; r.ticks >= ticksPerStep {
+		r.step(r.ticks / ticksPerStep)
+		r.ticks %= ticksPerStep
+	}
+}
+
+// stepKeys counts the work of hashing or sorting the keys of a map.
+func (r *Run) stepKeys(m map[string]any) {
+	for key := range m {
+		r.tick(ticksPerStep/2 + len(key)/bytesPerTick)
+	}
 }
 
 func (r *Run) step(n int) {
@@ -116,101 +118,6 @@ func (r *Run) needItems(n float64) {
 	}
 }
 
-// account checks and counts what a function returned.
-func (r *Run) account(result any) {
-	switch c := result.(type) {
-	case nil, bool, int, int64, float64:
-	case string:
-		r.needBytes(float64(len(c)))
-		r.allocated(len(c))
-	default:
-		switch rv := reflect.ValueOf(result); rv.Kind() {
-		case reflect.Map:
-			r.needItems(float64(rv.Len()))
-			r.allocated((rv.Len() + 4) * entryBytes)
-		case reflect.Slice:
-			if _, isFile := result.([]byte); !isFile {
-				r.needItems(float64(rv.Len()))
-				r.step(rv.Len() / 8)
-				r.allocated((rv.Len() + 2) * itemBytes)
-			}
-		}
-	}
-}
-
-// allocated counts new bytes. Charts that grow a list or text in a loop
-// allocate far more than they keep, so only what is still reachable counts
-// against the limit, and is weighed whenever it may have grown by much.
-func (r *Run) allocated(bytes int) {
-	r.step(bytes / bytesPerStep)
-	if r.fresh += bytes; r.fresh > r.limits.Memory/4 {
-		r.fresh = 0
-		if r.liveBytes() > r.limits.Memory {
-			r.exceed("Memory", "the memory held by templates, in bytes,", r.limits.Memory)
-		}
-	}
-}
-
-func (r *Run) liveBytes() int {
-	pending := append([]any(nil), r.args...)
-	for _, v := range r.vars {
-		pending = append(pending, v.v)
-	}
-	for _, take := range r.tape.takes {
-		pending = append(pending, take.result)
-	}
-	type extent struct {
-		start  unsafe.Pointer
-		length int
-	}
-	total, seen := 0, map[extent]bool{}
-	firstSight := func(rv reflect.Value) bool {
-		e := extent{rv.UnsafePointer(), rv.Len()}
-		known := seen[e]
-		seen[e] = true
-		return !known
-	}
-	for len(pending) > 0 && total <= r.limits.Memory {
-		rv := reflect.ValueOf(pending[len(pending)-1])
-		pending = pending[:len(pending)-1]
-		switch kind := rv.Kind(); {
-		case kind == reflect.String && (rv.Len() < entryBytes || firstSight(rv)):
-			total += rv.Len()
-		case kind == reflect.Map && rv.Type() != reflect.TypeFor[Files]() && firstSight(rv):
-			total += (rv.Len() + 4) * entryBytes
-			for key, item := range rv.Seq2() {
-				pending = append(pending, key.Interface(), item.Interface())
-			}
-		case kind == reflect.Slice && firstSight(rv):
-			total += (rv.Len() + 2) * int(rv.Type().Elem().Size())
-			if elem := rv.Type().Elem().Kind(); elem > reflect.Complex128 {
-				for i := range rv.Len() {
-					pending = append(pending, rv.Index(i).Interface())
-				}
-			}
-		}
-	}
-	r.steps += len(seen) / 4
-	return total
-}
-
-// Weight is about the memory that a freshly parsed tree takes, texts aside.
-func Weight(tree any) int {
-	total := itemBytes
-	switch c := tree.(type) {
-	case map[string]any:
-		total += max(len(c), 4) * entryBytes
-		for _, item := range c {
-			total += Weight(item)
-		}
-	case []any:
-		for _, item := range c {
-			total += itemBytes + Weight(item)
-		}
-	}
-	return total
-}
-
 // size is what a value comes to when shared parts are counted each time.
 type size struct{ items, bytes int }
 
@@ -224,14 +131,17 @@ type walk struct {
 }
 
 // measure ends the run unless the values, together, are within the limits.
-func (r *Run) measure(values ...any) size { return (&walk{run: r}).all(values) }
+func (r *Run) measure(values ...any) size {
+	s := (&walk{run: r}).all(values)
+	r.step(s.bytes / bytesPerStep)
+	return s
+}
 
 func (w *walk) all(values []any) size {
 	for _, v := range values {
 		w.measure(v, 0)
 	}
 	w.run.needBytes(float64(w.bytes))
-	w.run.step(w.bytes / bytesPerStep)
 	return w.size
 }
 
@@ -257,23 +167,42 @@ func (w *walk) visit(items, depth int) {
 	w.run.step(1 + items/8)
 }
 
+func (w *walk) text(s string, depth int) {
+	if w.bytes += len(s); depth > 8 {
+		w.bytes += 2 * depth * (strings.Count(s, "\n") + strings.Count(s, " "))
+	}
+	if w.escaping && w.bytes > w.run.limits.Size/8 {
+		w.bytes += escapedBytes(s)
+	}
+	w.run.needBytes(float64(w.bytes))
+}
+
+// exportedFields yields what templates can see of a struct, such as a certificate.
+func exportedFields(rv reflect.Value) iter.Seq[any] {
+	return func(yield func(any) bool) {
+		for _, field := range rv.Fields() {
+			if field.CanInterface() && !yield(field.Interface()) {
+				return
+			}
+		}
+	}
+}
+
 func (w *walk) measure(v any, depth int) {
 	switch c := v.(type) {
 	case nil, bool, int, int64, float64:
 	case string:
-		if w.bytes += len(c); depth > 8 {
-			w.bytes += 2 * depth * (strings.Count(c, "\n") + strings.Count(c, " "))
-		}
-		if w.escaping && w.bytes > w.run.limits.Size/8 {
-			w.bytes += escapedBytes(c)
-			w.run.needBytes(float64(w.bytes))
-		}
+		w.text(c, depth)
 	case []byte:
 		w.bytes += len(c)
+		if w.escaping && w.bytes > w.run.limits.Size/8 {
+			w.bytes += escapedBytes(string(c))
+		}
+		w.run.needBytes(float64(w.bytes))
 	case map[string]any:
 		w.visit(len(c), depth)
 		for key, item := range c {
-			w.bytes += len(key)
+			w.text(key, 0)
 			w.measure(item, depth+1)
 		}
 	case Values:
@@ -288,8 +217,15 @@ func (w *walk) measure(v any, depth int) {
 		w.bytes += 4 << 10
 	default:
 		switch rv := reflect.ValueOf(v); rv.Kind() {
+		case reflect.String:
+			w.measure(rv.String(), depth)
+		case reflect.Struct:
+			for field := range exportedFields(rv) {
+				w.measure(field, depth+1)
+			}
 		case reflect.Map, reflect.Slice:
 			w.visit(rv.Len(), depth)
+			w.run.step(rv.Len() / 8)
 			for key, item := range rv.Seq2() {
 				w.measure(key.Interface(), depth+1)
 				w.measure(item.Interface(), depth+1)

@@ -1,14 +1,13 @@
 package engine
 
 import (
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/gobwas/glob"
 )
 
 // Values is the type of the top-level object, of .Values and of .Template.
@@ -71,16 +70,21 @@ func (f Files) GetBytes(name string) []byte {
 	return []byte{}
 }
 
-// Glob returns the files that match. As in Helm, a bad pattern matches all.
-func (f Files) Glob(pattern string) Files {
-	g, err := glob.Compile(pattern, '/')
-	matched := Files{}
-	for name, data := range f {
-		if err != nil || g.Match(name) {
-			matched[name] = data
+// filesMethod returns a method of .Files that has to keep to the limits, or nil.
+func (r *Run) filesMethod(f Files, method string) any {
+	switch method {
+	case "Glob":
+		return func(pattern string) Files { return r.glob(f, pattern) }
+	case "Lines":
+		return func(name string) []string {
+			r.needItems(float64(bytes.Count(f[name], []byte("\n"))))
+			r.step(len(f[name]) / encoding.bytesPerStep)
+			return f.Lines(name)
 		}
+	case "AsConfig", "AsSecrets":
+		r.charge(r.engine.funcs["toYaml"], []any{f})
 	}
-	return matched
+	return nil
 }
 
 // Lines returns a file's lines.

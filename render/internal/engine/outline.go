@@ -2,52 +2,30 @@ package engine
 
 import (
 	"strings"
-	"unicode/utf8"
 
 	yamlv3 "go.yaml.in/yaml/v3"
+
+	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 )
 
 // outline is the structure of a YAML or JSON text, with positions. It carries
 // origins leaf by leaf through toYaml and fromYaml.
 type outline struct {
 	text  string
-	lines []int // where each starts
-
-	// The last position found. JSON has all its nodes on one line.
-	line, column, at int
+	index *yamltree.Index
 }
 
 func newOutline(text string) (*outline, *yamlv3.Node) {
-	var doc yamlv3.Node
-	if err := yamlv3.Unmarshal([]byte(text), &doc); err != nil || len(doc.Content) == 0 {
+	index, ok := yamltree.NewIndex([]byte(text))
+	if !ok {
 		return nil, nil
 	}
-	o := &outline{text: text}
-	start := 0
-	for line := range strings.Lines(text) {
-		o.lines = append(o.lines, start)
-		start += len(line)
-	}
-	return o, doc.Content[0]
+	return &outline{text, index}, index.Root()
 }
 
-func (o *outline) offset(n *yamlv3.Node) int {
-	if n.Line < 1 || n.Line > len(o.lines) {
-		return len(o.text)
-	}
-	if n.Line != o.line || n.Column < o.column {
-		o.line, o.column, o.at = n.Line, 1, o.lines[n.Line-1]
-	}
-	for ; o.column < n.Column && o.at < len(o.text); o.column++ {
-		_, width := utf8.DecodeRuneInString(o.text[o.at:])
-		o.at += width
-	}
-	return o.at
-}
-
-// start is offset, moved back over the indentation and dashes before the node.
+// start is the offset of a node, moved back over the indentation and dashes before it.
 func (o *outline) start(n *yamlv3.Node) int {
-	at := o.offset(n)
+	at := o.index.Start(n)
 	before := strings.TrimRight(o.text[:at], " -")
 	if before == "" || before[len(before)-1] == '\n' {
 		return len(before)
@@ -121,7 +99,7 @@ func (t *tracer) unmark(o *outline, n *yamlv3.Node, end int, v any, spans []span
 		}
 		return end
 	}
-	start := o.offset(n)
+	start := o.index.Start(n)
 	m, isMap := v.(map[string]any)
 	list, isList := v.([]any)
 	switch {

@@ -3,6 +3,8 @@ package engine
 import (
 	"regexp"
 	"strings"
+
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 )
 
 // addRegexps replaces Sprig's regular expression functions with ones that
@@ -10,13 +12,17 @@ import (
 // the plain forms fail on a bad pattern just as their "must" twins do.
 func addRegexps(m map[string]any) {
 	for name, impl := range map[string]any{
-		"regexMatch": func(r *Run, pattern, s string) bool { return r.regexp(pattern).MatchString(s) },
-		"regexFind":  func(r *Run, pattern, s string) string { return r.regexp(pattern).FindString(s) },
+		"regexMatch": func(r *Run, pattern, s string) bool {
+			return searchOnce(r, r.regexp(pattern), s, (*regexp.Regexp).MatchString)
+		},
+		"regexFind": func(r *Run, pattern, s string) string {
+			return searchOnce(r, r.regexp(pattern), s, (*regexp.Regexp).FindString)
+		},
 		"regexFindAll": func(r *Run, pattern, s string, n int) []string {
-			return r.regexp(pattern).FindAllString(s, r.atMostItems(n, s))
+			return r.splitter(pattern, s, n).FindAllString(s, n)
 		},
 		"regexSplit": func(r *Run, pattern, s string, n int) []string {
-			return r.regexp(pattern).Split(s, r.atMostItems(n, s))
+			return r.splitter(pattern, s, n).Split(s, n)
 		},
 		"regexReplaceAll": func(r *Run, pattern, s, with string) string {
 			return r.replacer(pattern, s, with, strings.Count(with, "$")).ReplaceAllString(s, with)
@@ -29,45 +35,76 @@ func addRegexps(m map[string]any) {
 	}
 	m["regexMatch"] = func(r *Run, pattern, s string) bool {
 		re, err := r.compile(pattern)
-		return err == nil && re.MatchString(s)
+		return err == nil && searchOnce(r, re, s, (*regexp.Regexp).MatchString)
 	}
 }
 
-func (r *Run) compile(pattern string) (*regexp.Regexp, error) {
-	return r.engine.patterns.get(pattern, 32*len(pattern), func() (*regexp.Regexp, error) {
-		if len(pattern) > maxPattern {
-			r.exceed("", "the length of a regular expression", maxPattern)
+func (r *Run) compile(pattern string) (*limit.Regexp, error) {
+	re, err := r.engine.patterns.get(pattern, func() (*limit.Regexp, int, error) {
+		re, err := limit.CompileRegexp(pattern, r.step)
+		if err != nil {
+			return nil, 0, err
 		}
-		return regexp.Compile(pattern)
+		return re, 32*re.Size + len(pattern), nil
 	})
+	r.checkLimit(err)
+	return re, err
 }
 
-func (r *Run) regexp(pattern string) *regexp.Regexp {
+func (r *Run) regexp(pattern string) *limit.Regexp {
 	re, err := r.compile(pattern)
 	r.check(err)
 	return re
 }
 
-// atMostItems stops a search one past the limit, which then refuses the result.
-func (r *Run) atMostItems(n int, s string) int {
-	if len(s) > r.limits.Items && (n < 0 || n > r.limits.Items) {
-		return r.limits.Items + 1
-	}
-	return n
+func searchOnce[T any](r *Run, re *limit.Regexp, s string, find func(*regexp.Regexp, string) T) T {
+	search, err := re.Begin(s)
+	r.check(err)
+	result := find(re.Regexp, s)
+	r.step(search.Steps())
+	return result
+}
+
+// eachMatch is a trial run for a function that searches s again after each
+// match, every time perhaps to its end. It stops when visit returns false.
+func (r *Run) eachMatch(re *limit.Regexp, s string, visit func(match string) bool) {
+	type enough struct{}
+	search, err := re.Begin(s)
+	r.check(err)
+	defer func() {
+		if cause := recover(); cause != nil && cause != (enough{}) {
+			panic(cause)
+		}
+	}()
+	re.ReplaceAllStringFunc(s, func(match string) string {
+		if r.step(2 * search.Steps()); !visit(match) {
+			panic(enough{})
+		}
+		return ""
+	})
+	r.step(2 * search.Steps())
+}
+
+// splitter compiles pattern, and checks the first n matches, or all if n is negative.
+func (r *Run) splitter(pattern, s string, n int) *regexp.Regexp {
+	re, count := r.regexp(pattern), 0
+	r.eachMatch(re, s, func(string) bool {
+		count++
+		r.needItems(float64(count))
+		return n < 0 || count < n
+	})
+	return re.Regexp
 }
 
 // replacer compiles pattern, and checks the size that replacing can reach.
-// Each of the references in the replacement can repeat all of s once.
+// Each of the references in the replacement can repeat the whole match.
 func (r *Run) replacer(pattern, s, with string, references int) *regexp.Regexp {
-	re := r.regexp(pattern)
-	if float64(len(s)+1)*float64(len(with)+1) > float64(r.limits.Size) {
-		total := float64(len(s))
-		re.ReplaceAllStringFunc(s, func(match string) string {
-			total += float64(len(with)) + float64(references-1)*float64(len(match))
-			r.needBytes(total)
-			r.step(1)
-			return ""
-		})
-	}
-	return re
+	re, total := r.regexp(pattern), float64(len(s))
+	r.eachMatch(re, s, func(match string) bool {
+		total += float64(len(with)) + float64(references-1)*float64(len(match))
+		r.needBytes(total)
+		r.step(references * re.NumSubexp() / 64)
+		return true
+	})
+	return re.Regexp
 }

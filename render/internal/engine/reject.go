@@ -12,6 +12,7 @@ func (r *Run) reject(message string) string {
 	if len(r.rejections) >= maxRejections {
 		return ""
 	}
+	r.keep(len(message))
 	failed := r.trace != nil && r.trace.failed
 	r.rejections = append(r.rejections, r.newError(e))
 	if r.trace != nil {

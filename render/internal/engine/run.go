@@ -2,11 +2,14 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"text/template/parse"
+
+	"github.com/fairlead-sdk/fairlead/internal/limit"
 )
 
 // noValue is what printing nil gives. Helm deletes it from finished files and
@@ -29,6 +32,7 @@ type Run struct {
 	vars  []variable
 	base  int   // the first of vars that the current template can see
 	args  []any // arguments of the calls under way
+	held  []any // the data of each file so far, and values that wait for a call or a turn
 	calls []callSite
 	local []map[string]*Template // definitions made by the tpl calls under way
 
@@ -107,6 +111,7 @@ func (r *Run) Execute(file string, data any) (text string, err error) {
 		text = strings.ReplaceAll(text, noValue, "")
 	}()
 	r.checkpoint()
+	r.held = append(r.held, data)
 	r.vars = append(r.vars, variable{"$", value{v: data}})
 	r.list(value{v: data}, r.tmpl.root)
 	return "", nil
@@ -156,7 +161,15 @@ func (r *Run) failf(subject *shadow, format string, args ...any) {
 // check ends the run if a function returned an error.
 func (r *Run) check(err error) {
 	if err != nil {
-		panic(&Error{Message: err.Error(), Cause: err, Echoes: true})
+		_, isLimit := errors.AsType[*limit.Error](err)
+		panic(&Error{Message: err.Error(), Cause: err, Echoes: !isLimit})
+	}
+}
+
+// checkLimit ends the run if err is about a limit, which no function passes over.
+func (r *Run) checkLimit(err error) {
+	if _, isLimit := errors.AsType[*limit.Error](err); isLimit {
+		r.check(err)
 	}
 }
 

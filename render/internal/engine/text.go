@@ -73,7 +73,7 @@ func wholeNumbersIn(list []any) (result []any, changed bool) {
 
 // printable makes v safe and right to hand to fmt.
 func (r *Run) printable(v any) any {
-	r.measure(v)
+	r.step(r.measure(v).items)
 	v, _ = wholeNumbers(v)
 	return v
 }
@@ -132,6 +132,7 @@ func (r *Run) indent(prefix string, width int, s string) string {
 	}
 	lines := strings.Count(s, "\n") + 1
 	r.needBytes(float64(len(s)) + float64(lines)*float64(width))
+	r.tick(lines / 4)
 	pad := strings.Repeat(" ", width)
 	var b strings.Builder
 	b.Grow(len(prefix) + len(s) + lines*width)
@@ -143,19 +144,28 @@ func (r *Run) indent(prefix string, width int, s string) string {
 	return b.String()
 }
 
+// scalarBytes is about the length of a number, or of the note on a verb that does not fit.
+const scalarBytes = 16
+
 func (r *Run) printf(format string, args ...any) string {
 	sizes := make([]size, 0, 8)
 	for _, arg := range args {
 		sizes = append(sizes, r.measure(arg))
 	}
+	r.tick(len(format) / 8)
 	total, copied := float64(len(format)), false
 	for v := range verbs(format, args) {
 		if v.arg < 0 || v.arg >= len(args) {
 			continue
 		}
 		// A width applies to every element of a list or map.
-		total += float64(sizes[v.arg].bytes) + v.width*float64(2*sizes[v.arg].items+1)
+		bytes, items := float64(sizes[v.arg].bytes), float64(2*sizes[v.arg].items+1)
+		if v.letter != 's' && v.letter != 'v' {
+			bytes *= 3 // as hexadecimal digits or escapes
+		}
+		total += bytes + (v.width+scalarBytes)*items
 		r.needBytes(total)
+		r.tick(int(items))
 		var arg any
 		var changed bool
 		switch v.letter {
@@ -165,19 +175,29 @@ func (r *Run) printf(format string, args ...any) string {
 			arg, changed = typeName(args[v.arg]), true
 		}
 		// An argument that another verb also uses must keep its type.
-		if changed && !strings.Contains(format, "[") || changed && v.letter == 'v' && usedOnlyAs('v', v.arg, format, args) {
+		if changed && !strings.Contains(format, "[") || changed && v.letter == 'v' && r.usedOnlyAs('v', v.arg, format, args) {
 			if !copied {
 				args, copied = slices.Clone(args), true
 			}
 			if args[v.arg] = arg; v.letter == 'T' {
+				r.step(len(format) / bytesPerStep)
 				format = format[:v.at] + "s" + format[v.at+1:]
 			}
 		}
 	}
+	// Arguments that no verb takes are printed at the end.
+	if !strings.Contains(format, "[") {
+		all := 0
+		for _, s := range sizes {
+			all += s.bytes + scalarBytes*s.items
+		}
+		r.needBytes(float64(all))
+	}
 	return fmt.Sprintf(format, args...)
 }
 
-func usedOnlyAs(letter byte, arg int, format string, args []any) bool {
+func (r *Run) usedOnlyAs(letter byte, arg int, format string, args []any) bool {
+	r.tick(len(format))
 	for v := range verbs(format, args) {
 		if v.arg == arg && v.letter != letter {
 			return false

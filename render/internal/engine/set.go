@@ -1,30 +1,11 @@
 package engine
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"text/template/parse"
 )
-
-// The parser recurses once per nested block, and takes some hundred bytes for
-// each word. Neither a stack overflow nor a lack of memory can be recovered from.
-const (
-	maxActions = 200_000
-	maxCode    = 4 << 20 // bytes within actions, apart from strings and comments
-)
-
-// topName names the tree of a text's top level. No define can spell it by
-// accident, and parse errors start with it.
-const topName = "\x00"
-
-// Parsed is the syntax of one text. Files of equal content share one.
-type Parsed struct {
-	text    string
-	top     *parse.ListNode
-	defines map[string]*parse.ListNode
-}
 
 // Template is a file's top level, or one of its definitions.
 type Template struct {
@@ -33,73 +14,6 @@ type Template struct {
 	parsed *Parsed
 	root   *parse.ListNode
 	source *shadow // in a traced run, where the argument of tpl came from
-}
-
-// Parse parses the text of the named file. Its error is an [*Error].
-func (e *Engine) Parse(file, text string) (*Parsed, error) {
-	var limit *LimitError
-	if len(text) > 4*maxActions && strings.Count(text, "{{") > maxActions {
-		limit = &LimitError{What: "the number of actions in one template", Max: maxActions}
-	} else if len(text) > maxCode && codeSize(text) > maxCode {
-		limit = &LimitError{What: "the size of the actions in one template, in bytes,", Max: maxCode}
-	}
-	if limit != nil {
-		return nil, &Error{Message: limit.Error(), Cause: limit, Frames: []Frame{{File: file, Text: text, Line: 1}}}
-	}
-	if p := scan(text, e.names); p != nil {
-		return p, nil
-	}
-	return e.parseInFull(file, text)
-}
-
-func (e *Engine) parseInFull(file, text string) (*Parsed, error) {
-	trees, err := parse.Parse(topName, text, "", "", e.names)
-	if err != nil {
-		return nil, syntaxError(file, text, err)
-	}
-	p := &Parsed{text: text, top: trees[topName].Root, defines: map[string]*parse.ListNode{}}
-	for name, tree := range trees {
-		if name != topName {
-			p.defines[name] = tree.Root
-		}
-	}
-	return p, nil
-}
-
-// codeSize counts the bytes within actions. A string or comment counts as one.
-func codeSize(text string) int {
-	size, inAction := 0, false
-	for text != "" {
-		switch c := text[0]; {
-		case !inAction:
-			_, text, inAction = strings.Cut(text, "{{")
-		case strings.HasPrefix(text, "}}"):
-			inAction = false
-		case strings.HasPrefix(text, "/*"):
-			_, text, _ = strings.Cut(text[2:], "*/")
-		case c == '"' || c == '\'' || c == '`':
-			end := 1
-			for ; end < len(text) && text[end] != c; end++ {
-				if text[end] == '\\' && c != '`' {
-					end++
-				}
-			}
-			text = text[min(end+1, len(text)):]
-		default:
-			text = text[1:]
-		}
-		size++
-	}
-	return size
-}
-
-func syntaxError(file, text string, err error) *Error {
-	message, line := err.Error(), 1
-	if m := regexp.MustCompile(`(?s)^template: \x00:(\d+): (.*)`).FindStringSubmatch(message); m != nil {
-		line, _ = strconv.Atoi(m[1])
-		message = strings.ReplaceAll(m[2], topName+":", "line ")
-	}
-	return &Error{Message: message, Echoes: file == "", Frames: []Frame{{File: file, Text: text, Line: line}}}
 }
 
 // Set is the one namespace that all templates of a chart and its subcharts

@@ -1,11 +1,12 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 	"text/template/parse"
 
@@ -65,17 +66,31 @@ func dumped(p *Parsed) string {
 	return b.String()
 }
 
-// scansAlike reports whether the scanner takes the text, and fails the test if
-// text/template/parse then reads it otherwise.
-func scansAlike(t *testing.T, text string) bool {
+var functionNames = sync.OnceValue(func() map[string]any {
+	names := map[string]any{}
+	for name := range standardFuncs() {
+		names[name] = true
+	}
+	return names
+})
+
+// parsesAlike reports whether the text is valid, and fails the test if
+// text/template/parse reads it otherwise.
+func parsesAlike(t *testing.T, text string) bool {
+	const top = "\x00 top level"
 	e, _ := New(Options{})
-	got := scan(text, e.names)
-	if got == nil {
+	got, err := e.Parse("file", text)
+	trees, wantErr := parse.Parse(top, text, "", "", functionNames())
+	if (err == nil) != (wantErr == nil) {
+		t.Fatalf("%.300q\n got %v\nwant %v", text, err, wantErr)
+	} else if err != nil {
 		return false
 	}
-	want, err := e.parseInFull("file", text)
-	if err != nil {
-		t.Fatalf("the scanner takes %q: %v", text, err)
+	want := &Parsed{text: text, top: trees[top].Root, defines: map[string]*parse.ListNode{}}
+	for name, tree := range trees {
+		if name != top {
+			want.defines[name] = tree.Root
+		}
 	}
 	if got, want := dumped(got), dumped(want); got != want {
 		at := 0
@@ -87,66 +102,82 @@ func scansAlike(t *testing.T, text string) bool {
 	return true
 }
 
-var scanSeeds = []string{
+var parserSeeds = []string{
 	"a \n{{- /* c */ -}}\n b {{/* }} */}} {{-3}} {{- 1.5 -}} {{ 010 | print 0x1F -1e3 }}{",
 	`{{ define "a" -}} {{ $.b.c }}{{ end }}{{ template "a" }} {{ template "a" $x := . }}{{ $x }}`,
 	`{{ if(not .a) }}1{{ else if $v := .b }}{{ $v = 2 }}{{ else }}{{ $v }}{{ end }}`,
 	`{{ with .a }}{{ else with $b:=now.Year }}{{ $b.c }}{{ end -}}`,
 	"{{ range $i, $v := .a }}{{ if $i }}{{ break }}{{ end }}{{ continue }}{{ else }}{{ end }}",
 	"{{ (dict \"a\\\"}}\" `b\r\n` nil true).a.b|quote\n| upper ( . ) }}",
+	`{{ block "b" $é := .ü }}{{ end }}{{ define "b" }}{{ list 'x' '\'' +1 .5 1+2i 0x1p-2 | }}{{ end }}{{ range $a, $a }}{{ if.a }}{{ end }}{{ end }}`,
 }
 
-func TestScannerAgreesWithTheParser(t *testing.T) {
+func TestParserAgreesWithTextTemplate(t *testing.T) {
 	g := generator{rand.New(rand.NewPCG(3, 4))}
 	pieces := append(strings.Fields("{{ }} {{- -}} - /* */ ( ) | . $ $v , := = \" ` \\ ' 1 .5 a é if else end range with define block break nil {{end}} {{else}}"), " ", "\n", "\x00", "")
 	taken := 0
 	for i := range 30_000 {
-		text := scanSeeds[i%len(scanSeeds)]
+		text := parserSeeds[i%len(parserSeeds)]
 		if i%20 == 0 {
 			text = "{{$v := 1}}" + g.block(2)
 		}
-		if i < 100 && !scansAlike(t, text) && i%20 != 0 {
-			t.Fatalf("the scanner gave up on %q", text)
+		if i < 100 && !parsesAlike(t, text) && i%20 != 0 {
+			t.Fatalf("%q is not valid", text)
 		}
 		for range 1 + g.IntN(2) {
 			at := g.IntN(len(text))
 			text = text[:at] + pieces[g.IntN(len(pieces))] + text[min(at+g.IntN(3), len(text)):]
 		}
-		if scansAlike(t, text) {
+		if parsesAlike(t, text) {
 			taken++
 		}
 	}
 	if taken < 1500 {
-		t.Errorf("the scanner took only %d of the altered texts", taken)
+		t.Errorf("only %d of the altered texts were valid", taken)
 	}
 }
 
-func FuzzScanner(f *testing.F) {
-	for _, seed := range scanSeeds {
+func FuzzParser(f *testing.F) {
+	for _, seed := range parserSeeds {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, text string) { scansAlike(t, text) })
+	f.Fuzz(func(t *testing.T, text string) { parsesAlike(t, text) })
 }
 
-func TestCorpusScansAlike(t *testing.T) {
-	archives := testcorpus.Archives(t)
-	taken := map[string]bool{}
-	left := 0
-	for _, archive := range archives {
+func TestCorpusParsesAlike(t *testing.T) {
+	seen := map[string]bool{}
+	for _, archive := range testcorpus.Archives(t) {
 		c, err := chart.LoadPath(archive, chart.LoadOptions{})
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, f := range c.AllFiles() {
-			if _, seen := taken[string(f.Data)]; !seen && strings.Contains(f.Name, "templates/") {
-				if taken[string(f.Data)] = scansAlike(t, string(f.Data)); !taken[string(f.Data)] {
-					t.Logf("left to the parser: %s in %s", f.Name, filepath.Base(archive))
-					left++
-				}
+			if !seen[string(f.Data)] && strings.Contains(f.Name, "templates/") {
+				seen[string(f.Data)] = true
+				parsesAlike(t, string(f.Data))
 			}
 		}
 	}
-	if left > len(taken)/50 {
-		t.Errorf("the scanner gave up on %d of %d templates", left, len(taken))
+}
+
+func TestSyntaxErrors(t *testing.T) {
+	e, _ := New(Options{})
+	for text, want := range map[string]string{
+		"a\n{{ if .a }}\n\n":                  "2: unexpected EOF: this {{if}} has no {{end}}",
+		"a\n\n{{ end }}":                      "3: unexpected {{end}}",
+		"{{ .a\nb: {{ .c }}":                  `2: function "b" not defined`,
+		"\n{{ .a \n\n":                        "2: unclosed action",
+		"{{ .a }\n{{ .b }}":                   `1: unexpected "}" in command`,
+		"{{ .Values.my-key }}":                "1: bad character U+002D '-' in a field's name; read such a key with index",
+		"{{ with $a := 1 }}{{ end }}{{ $a }}": `1: undefined variable "$a"`,
+		"{{ quote \u201ca\u201d }}":           "1: unrecognized character in action: U+201C '\u201c'",
+		"{{ quote \"a }}\n\"":                 "1: unterminated quoted string",
+		"{{ (list 1 }}":                       "1: unclosed left paren",
+		"{{/* a */ }}":                        "1: comment ends before closing delimiter",
+	} {
+		_, err := e.Parse("file", text)
+		if failure, ok := errors.AsType[*Error](err); !ok || fmt.Sprint(failure.Frames[0].Line, ": ", err) != want {
+			t.Errorf("%q: got %+v, want %s", text, failure, want)
+		}
 	}
 }
