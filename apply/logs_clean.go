@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/apply/internal/diagnose"
 )
 
 const (
@@ -50,15 +52,15 @@ func (c *logCleaner) line(message string) string {
 	return printableLine(strings.Join(strings.Fields(c.hide(message)), " "), maxMessageRunes)
 }
 
-// lines returns the end of a log as bounded lines; never nil.
+// lines returns the end of a log as bounded lines.
 func (c *logCleaner) lines(log string) []string {
-	lines := []string{}
+	var lines []string
 	for line := range strings.Lines(c.hide(log)) {
 		if line = printableLine(strings.TrimRightFunc(line, unicode.IsSpace), maxLogLineRunes); line != "" {
 			lines = append(lines, line)
 		}
 	}
-	return lines[max(0, len(lines)-diagnosisLogLines):]
+	return lines[max(0, len(lines)-diagnose.LogLines):]
 }
 
 // printableLine drops colour codes and control characters, and cuts the rest

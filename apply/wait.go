@@ -2,16 +2,25 @@ package apply
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fairlead-sdk/fairlead/apply/internal/diagnose"
+	"github.com/fairlead-sdk/fairlead/apply/internal/pods"
+	"github.com/fairlead-sdk/fairlead/apply/internal/readiness"
+	"github.com/fairlead-sdk/fairlead/apply/internal/watch"
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
 // defaultWaitTimeout bounds a wait that has neither a timeout nor a deadline.
 const defaultWaitTimeout = 5 * time.Minute
 
-// WaitOptions configure a wait. The rules and OnStatus run in the goroutine that
+// WaitOptions configure a wait. The rules and callbacks run in the goroutine that
 // waits, one call at a time.
 type WaitOptions struct {
 	// Timeout bounds the wait. Zero leaves that to the context's deadline, or
@@ -20,11 +29,21 @@ type WaitOptions struct {
 	Timeout time.Duration
 	// Jobs makes Wait hold out until Jobs have completed.
 	Jobs bool
-	// Readiness holds rules that replace the built-in judgement for their kinds.
+	// Pods makes WaitDeleted hold out until the objects' pods are gone too.
+	Pods bool
+	// Policy says when objects are ready. It comes before the client's.
+	Policy WaitPolicy
+	// Readiness holds functions that judge their kinds. They come after the rules
+	// of Policy, and before the client's.
 	Readiness map[schema.GroupKind]Rule
 	// OnStatus hears of each object that has to be waited for, and again when
 	// its state, message or causes change.
 	OnStatus func(Status)
+	// OnLog hears each line that is logged by a Job or Pod that is to complete,
+	// and by the pods of other workloads while they are not ready.
+	OnLog func(LogLine)
+	// OnWarning hears of what the wait could not check, and went on without.
+	OnWarning func(string)
 	// Secrets have their values hidden in messages and log lines, as has any
 	// Secret among the objects. Values shorter than four bytes stay.
 	Secrets []*unstructured.Unstructured
@@ -33,9 +52,9 @@ type WaitOptions struct {
 // Wait blocks until all objects are ready at the same time, one has failed for
 // good, or time runs out. The last two give a *NotReadyError with the causes.
 //
-// Pass objects as the server returned them: one that is ready already costs no
-// request, and no change after its resourceVersion is missed. Others are read
-// first.
+// Pass objects as the server returned them: no change after their
+// resourceVersion is missed. Others are read first. A last read confirms that
+// those that were ready early still are.
 func (c *Client) Wait(ctx context.Context, objects []*unstructured.Unstructured, opts WaitOptions) error {
 	return c.await(ctx, objects, untilReady, opts)
 }
@@ -55,20 +74,24 @@ func (c *Client) WaitDeleted(ctx context.Context, objects []*unstructured.Unstru
 	return c.await(ctx, objects, untilDeleted, opts)
 }
 
-// waitGoal is what a wait holds out for.
-type waitGoal int
+// waitKind is what a wait holds out for.
+type waitKind int
 
 const (
-	untilReady waitGoal = iota
+	untilReady waitKind = iota
 	untilCompleted
 	untilDeleted
 )
 
-func (c *Client) await(ctx context.Context, objects []*unstructured.Unstructured, goal waitGoal, opts WaitOptions) error {
+func (c *Client) await(ctx context.Context, objects []*unstructured.Unstructured, until waitKind, opts WaitOptions) error {
 	if err := c.ready(); err != nil {
 		return err
 	}
 	if err := checkAwaitable(objects); err != nil {
+		return err
+	}
+	judge, err := c.newJudge(opts)
+	if err != nil {
 		return err
 	}
 	if _, ok := ctx.Deadline(); !ok && opts.Timeout == 0 {
@@ -79,14 +102,40 @@ func (c *Client) await(ctx context.Context, objects []*unstructured.Unstructured
 		ctx, cancel = context.WithTimeout(ctx, opts.Timeout)
 		defer cancel()
 	}
-	w := &waiter{client: c, goal: goal, opts: opts, clean: newLogCleaner(opts.Secrets, objects)}
-	w.doctor = newDiagnoser(c, w.clean)
-	w.admit(objects)
-	if w.open == 0 {
-		return nil
+	w := &waiter{
+		client: c, until: until, opts: opts, judge: judge, lookup: readiness.NewLookup(c.api),
+		failFast:  until != untilDeleted && (opts.Policy.FailFast || c.policy.FailFast),
+		diagnoser: diagnose.New(c.api), clean: newLogCleaner(opts.Secrets, objects), events: make(chan []watch.Event, 64),
 	}
-	if err := w.follow(ctx); err != nil || w.open == 0 {
-		return err
+	// Until it is deleted itself, a ReplicaSet replaces its pods, so more may turn up.
+	for next := objects; len(next) > 0; {
+		w.add(ctx, next)
+		if err := w.run(ctx); err != nil {
+			return err
+		}
+		if w.open > 0 {
+			return w.failure(ctx)
+		}
+		if until != untilDeleted || !opts.Pods {
+			break
+		}
+		if next, err = w.remainingPods(ctx, objects); err != nil {
+			return err
+		}
 	}
-	return w.giveUp(ctx)
+	return nil
+}
+
+// remainingPods returns the pods that outlive the deleted objects.
+func (w *waiter) remainingPods(ctx context.Context, deleted []*unstructured.Unstructured) (remaining []*unstructured.Unstructured, err error) {
+	for range retry.Attempts(ctx, 50*time.Millisecond, 2*time.Second) {
+		if remaining, err = pods.Remaining(ctx, w.client.api, deleted); err == nil {
+			return remaining, nil
+		}
+		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+			w.warn("pods may still be stopping: " + err.Error())
+			return nil, nil
+		}
+	}
+	return nil, fmt.Errorf("looking for pods that are still stopping: %w", errors.Join(ctx.Err(), publicError(err)))
 }

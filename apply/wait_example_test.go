@@ -60,3 +60,21 @@ func ExampleRule() {
 	fmt.Println(rules[schema.GroupKind{Group: "db.example.com", Kind: "Database"}](database))
 	// Output: Pending phase Restoring
 }
+
+func ExampleWaitPolicy() {
+	var policy apply.WaitPolicy
+	if err := yaml.UnmarshalStrict([]byte(`
+rules:
+- group: db.example.com
+  kind: Database
+  ready:
+  - condition: Synced
+  - {path: .status.readyNodes, operator: "=>", valuePath: .spec.nodes}
+  failed:
+  - {path: .status.phase, value: Error}
+`), &policy); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(policy.Validate())
+	// Output: readiness rule 1 is invalid: the operator "=>" is not one of == != < <= > >= exists absent
+}

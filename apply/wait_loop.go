@@ -1,290 +1,220 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fairlead-sdk/fairlead/apply/internal/diagnose"
+	"github.com/fairlead-sdk/fairlead/apply/internal/pods"
+	"github.com/fairlead-sdk/fairlead/apply/internal/readiness"
+	"github.com/fairlead-sdk/fairlead/apply/internal/watch"
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
 const (
 	firstDiagnosisAfter = time.Second
 	maxDiagnosisPause   = 10 * time.Second
+	maxFailFastPause    = 2 * time.Second
 	finalDiagnosisTime  = 5 * time.Second
+	// firstStatusWithin is how long a new custom resource is given to get a
+	// status, once all else is ready, as its controller may be among the rest.
+	firstStatusWithin = 5 * time.Second
+	// recheckEvery is how often a wait looks at what no watch reports.
+	recheckEvery = time.Second
 )
 
 // waiter is the state of one wait. Only the caller's goroutine touches it;
-// watches and diagnoses send it what they find.
+// watchers, diagnoses and logs send it what they find.
 type waiter struct {
-	client *Client
-	goal   waitGoal
-	opts   WaitOptions
-	clean  *logCleaner
-	doctor *diagnoser
+	client    *Client
+	until     waitKind
+	opts      WaitOptions
+	failFast  bool
+	judge     *readiness.Judge
+	lookup    *readiness.Lookup
+	diagnoser *diagnose.Diagnoser
+	clean     *logCleaner
 
-	objects []*awaited
-	open    int // objects that have not reached the goal
-	failed  int
+	objects  []*awaited
+	open     int // objects that are still waited for
+	noStatus int // those of them that only lack a status
+	failed   int
+
+	statusTimeIsUp bool
+	logsRefused    bool
+	hasWaited      bool
+	events         chan []watch.Event
+	running        sync.WaitGroup
 }
 
-// awaited is one object of a wait.
-type awaited struct {
-	given    *unstructured.Unstructured
-	first    *unstructured.Unstructured // the earliest state known to be the server's
-	live     *unstructured.Unstructured // the latest; kept when the object goes
-	status   Status                     // its State is empty until the object has been seen
-	reported Status
-	trouble  error // why the latest look at it failed
-}
-
-// admit judges the objects as they were given, and keeps those worth following.
-func (w *waiter) admit(objects []*unstructured.Unstructured) {
-	for _, u := range objects {
-		ref := RefOf(u)
-		ruled := w.opts.Readiness[ref.GroupKind()] != nil
-		if w.goal == untilCompleted && !runsOnce(ref) || w.goal == untilReady && isBatchJob(ref) && !w.opts.Jobs && !ruled {
-			continue
-		}
-		o := &awaited{given: u, status: Status{Object: ref}}
-		if w.goal != untilDeleted && u.GetResourceVersion() != "" {
-			o.first, o.live = u, u
-			v := w.judge(o)
-			if v.state == Ready && !v.presumed {
-				continue
-			}
-			// A failure that can pass is believed only after a fresh look.
-			if v.state != Failed || runsOnce(ref) {
-				o.status.State, o.status.Message = v.state, w.clean.line(v.message)
-			}
-		}
-		w.objects = append(w.objects, o)
-		w.count(o, 1)
-	}
-}
-
-func (w *waiter) reached(o *awaited) bool {
-	if w.goal == untilDeleted {
-		return o.status.State == Missing
-	}
-	return o.status.State == Ready
-}
-
-func (w *waiter) count(o *awaited, n int) {
-	if !w.reached(o) {
-		w.open += n
-	}
-	if o.status.State == Failed {
-		w.failed += n
-	}
-}
-
-func (w *waiter) judge(o *awaited) verdict {
-	switch w.goal {
-	case untilDeleted:
-		return verdict{state: Pending, message: deletionMessage(o.live)}
-	case untilCompleted:
-		if v, ok := judgeByRule(o.live, &w.opts); ok {
-			return v
-		}
-		if isCorePod(o.status.Object) {
-			return judgePod(o.live, true)
-		}
-		return judgeJob(o.live)
-	default:
-		return judgeReadiness(o.live, o.first, &w.opts)
-	}
-}
-
-// follow runs until the outcome is known or ctx ends. It returns an error only
-// if the objects cannot be looked at.
-func (w *waiter) follow(ctx context.Context) error {
+// run returns when the outcome is known or ctx ends, and leaves no goroutine.
+// It gives an error only if the objects cannot be read.
+func (w *waiter) run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer w.running.Wait()
+	defer cancel()
 	for _, o := range w.objects {
 		w.report(o)
 	}
-	if w.failed > 0 {
-		return nil
+	logs := w.startLogs(ctx)
+	if err := w.follow(ctx, logs); err != nil {
+		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
+	if logs != nil && w.until == untilCompleted {
+		w.finishLogs(logs)
+	}
+	return nil
+}
 
-	sightings := make(chan []sighting, 64)
-	for _, f := range w.feeds(sightings) {
-		running.Go(func() { f.run(ctx) })
+// follow waits for the objects that are open. Those that were ready before may
+// have stopped being so meanwhile, so the wait ends with a fresh read.
+func (w *waiter) follow(ctx context.Context, logs *pods.Follower) error {
+	diagnoses := w.newDiagnosisTimer()
+	defer diagnoses.due.Stop()
+	recheck := time.NewTicker(recheckEvery)
+	defer recheck.Stop()
+	var lines <-chan pods.Line
+	if logs != nil {
+		lines = logs.Lines
 	}
-	// Rounds of diagnosis run one at a time, ever more rarely, and take at most
-	// a tenth of the time.
-	pause := firstDiagnosisAfter
-	due := time.NewTimer(pause)
-	defer due.Stop()
-	if w.opts.OnStatus == nil {
-		due.Stop()
+	var statusDue <-chan time.Time
+	if w.failed == 0 {
+		w.watchOpen(ctx)
 	}
-	diagnosed := make(chan func(), 1)
-	for w.open > 0 && w.failed == 0 {
-		select {
-		case batch := <-sightings:
-			for _, s := range batch {
-				if s.fatal {
-					return s.err
-				}
-				w.see(s)
+	for w.failed == 0 {
+		if w.open == 0 {
+			if err := w.confirm(ctx); err != nil || w.open == 0 || w.failed > 0 {
+				return err
 			}
-		case <-due.C:
-			objects, subjects := w.patients()
-			running.Go(func() {
-				start := time.Now()
-				causes := w.doctor.diagnose(ctx, subjects)
-				took := time.Since(start)
-				diagnosed <- func() {
-					if ctx.Err() == nil {
-						w.attach(objects, causes)
-					}
-					pause = min(2*pause, maxDiagnosisPause)
-					due.Reset(max(pause, 10*took))
-				}
-			})
-		case finish := <-diagnosed:
-			finish()
-		case <-ctx.Done():
+			w.watchOpen(ctx)
+		}
+		if ctx.Err() != nil {
 			return nil
+		}
+		if w.open > w.noStatus {
+			statusDue = nil
+		} else if statusDue == nil {
+			deadline, _ := ctx.Deadline()
+			statusDue = time.After(min(firstStatusWithin, time.Until(deadline)/2))
+		}
+		select {
+		case batch := <-w.events:
+			for _, event := range batch {
+				if event.Fatal {
+					return publicError(event.Err)
+				}
+				w.observe(ctx, event)
+			}
+		case <-statusDue:
+			statusDue = nil
+			w.stopAwaitingStatus(ctx)
+		case <-recheck.C:
+			w.recheckClaims(ctx)
+			if logs != nil {
+				_, unready := w.unready()
+				logs.Set(unready)
+			}
+		case <-diagnoses.due.C:
+			w.startDiagnosis(ctx, diagnoses)
+		case finish := <-diagnoses.done:
+			finish()
+		case line, ok := <-lines:
+			if ok {
+				w.reportLine(line)
+			}
+		case <-ctx.Done():
 		}
 	}
 	return nil
 }
 
-// feeds returns one feed for each kind and namespace.
-func (w *waiter) feeds(out chan<- []sighting) []*objectFeed {
-	type key struct {
-		gvk       schema.GroupVersionKind
-		namespace string
-	}
-	byKey := map[key]*objectFeed{}
-	var feeds []*objectFeed
-	for _, o := range w.objects {
-		k := key{o.given.GroupVersionKind(), o.given.GetNamespace()}
-		f := byKey[k]
-		if f == nil {
-			f = &objectFeed{client: w.client, gvk: k.gvk, namespace: k.namespace, goal: w.goal, out: out, targets: map[string]*feedTarget{}}
-			byKey[k], feeds = f, append(feeds, f)
-		}
-		f.add(o)
-	}
-	return feeds
-}
-
-// see takes in one sighting.
-func (w *waiter) see(s sighting) {
-	o := s.object
-	if o.trouble = s.err; s.err != nil {
+// watchOpen starts watching the objects that are open, and for as long as there
+// are any, those that a controller may make unready again.
+func (w *waiter) watchOpen(ctx context.Context) {
+	if w.open == 0 {
 		return
 	}
-	if w.reached(o) && (w.goal != untilReady || isBatchJob(o.status.Object)) {
-		return // nothing can undo it
-	}
-	var v verdict
-	if s.live != nil {
-		o.live, o.first = s.live, cmp.Or(o.first, s.live)
-		v = w.judge(o)
-	}
-	replaced := s.live != nil && o.given.GetUID() != "" && s.live.GetUID() != o.given.GetUID()
-	switch {
-	case s.result != nil:
-		v = *s.result
-	case w.goal == untilDeleted && (s.gone || replaced):
-		v = verdict{state: Missing}
-	case s.gone && runsOnce(o.status.Object) && o.live != nil:
-		if v.state != Failed && v != ranToEnd {
-			v = verdict{state: Failed, message: "deleted before it was seen to finish"}
-		}
-	case s.gone:
-		v = verdict{state: Missing}
-	}
-	w.count(o, -1)
-	o.status.State, o.status.Message = v.state, w.clean.line(v.message)
-	if v.state == Ready || v.state == Missing {
-		o.status.Causes = nil
-	}
-	w.count(o, 1)
-	w.report(o)
-}
-
-// report calls OnStatus if there is news. An object that was never in the way
-// is no news.
-func (w *waiter) report(o *awaited) {
-	if w.opts.OnStatus == nil || o.status.sameAs(o.reported) || o.reported.State == "" && w.reached(o) {
-		return
-	}
-	o.reported = o.status
-	s := o.status
-	s.Causes = slices.Clone(s.Causes)
-	w.opts.OnStatus(s)
-}
-
-// patients returns the objects that want a diagnosis, the failed ones first,
-// and their latest states.
-func (w *waiter) patients() (objects []*awaited, subjects []*unstructured.Unstructured) {
-	for _, state := range []State{Failed, Pending} {
-		for _, o := range w.objects {
-			if o.status.State == state && o.live != nil {
-				objects, subjects = append(objects, o), append(subjects, o.live)
-			}
+	w.hasWaited = true
+	var targets []watch.Target
+	for i, o := range w.objects {
+		if !o.watched && !w.isFinal(o) && !o.isStablyReady() {
+			o.watched = true
+			targets = append(targets, watch.Target{ID: i, Object: o.latest(), Known: o.status.State != "" && o.status.State != Missing})
 		}
 	}
-	return objects, subjects
-}
-
-func (w *waiter) attach(objects []*awaited, causes [][]Diagnosis) {
-	for i, o := range objects {
-		// A failed Job's pods may be gone, so what was found earlier is kept.
-		if o.status.State == Pending || o.status.State == Failed && len(causes[i]) > 0 {
-			o.status.Causes = causes[i]
-			w.report(o)
-		}
+	for _, watcher := range watch.New(w.client.api, targets, w.until == untilDeleted) {
+		w.running.Go(func() { watcher.Run(ctx, w.events) })
 	}
 }
 
-// giveUp builds the error of a wait that did not reach its goal.
-func (w *waiter) giveUp(ctx context.Context) error {
-	var why error
-	if w.failed == 0 {
-		if why = context.Cause(ctx); !errors.Is(why, ctx.Err()) {
-			why = fmt.Errorf("%w: %w", ctx.Err(), why)
+// confirm reads the objects whose last known state may be out of date.
+func (w *waiter) confirm(ctx context.Context) error {
+	var ids []int
+	var objects []*unstructured.Unstructured
+	for i, o := range w.objects {
+		// Watches lag, which matters only between objects.
+		current := o.watched && len(w.objects) == 1 || o.isStablyReady() && (o.watched || !w.hasWaited)
+		if !current && !w.isFinal(o) {
+			ids, objects = append(ids, i), append(objects, o.given)
 		}
 	}
-	// Whoever cancels wants the call to return; a timeout wants an explanation.
-	if !errors.Is(ctx.Err(), context.Canceled) {
-		extra, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalDiagnosisTime)
-		defer cancel()
-		objects, subjects := w.patients()
-		w.attach(objects, w.doctor.diagnose(extra, subjects))
+	if len(ids) == 0 {
+		return nil
 	}
-	var failed, others []Status
+	var live []*unstructured.Unstructured
+	var err error
+	for attempt := range retry.Attempts(ctx, 50*time.Millisecond, 2*time.Second) {
+		live, err = w.client.Read(ctx, objects, ReadOptions{Selector: sharedSelector(objects)})
+		if apierrors.IsForbidden(err) {
+			return nil // what is known has to do
+		}
+		if apierrors.IsUnauthorized(err) && attempt > 0 {
+			return err
+		}
+		if err == nil {
+			break
+		}
+	}
+	for i, id := range ids {
+		if err == nil {
+			w.observe(ctx, watch.Event{ID: id, Live: live[i], Gone: live[i] == nil})
+			continue
+		}
+		w.update(w.objects[id], readiness.Result{State: readiness.Pending, Message: "its state could not be read again in time"})
+		if !errors.Is(err, ctx.Err()) {
+			w.objects[id].readErr = err
+		}
+	}
+	return nil
+}
+
+// stopAwaitingStatus goes on without the custom resources that have no status.
+func (w *waiter) stopAwaitingStatus(ctx context.Context) {
+	w.statusTimeIsUp = true
 	for _, o := range w.objects {
-		s := o.status
-		if s.State == "" {
-			s.State, s.Message = Pending, "its state could not be read in time"
-		}
-		if o.trouble != nil {
-			s.Causes = append(slices.Clone(s.Causes), Diagnosis{Problem: ProblemOther, Object: s.Object,
-				Message: w.clean.line("the latest look at it failed: " + o.trouble.Error())})
-		}
-		switch {
-		case s.State == Failed:
-			failed = append(failed, s)
-		case !w.reached(o) && (w.failed == 0 || o.status.State != ""):
-			others = append(others, s)
+		if o.lacksStatus() {
+			w.warn(o.status.Object.String() + " counts as ready, though no controller has written its status")
+			w.update(o, w.evaluate(ctx, o))
 		}
 	}
-	if w.goal == untilDeleted {
-		return &NotDeletedError{Objects: others, Err: why}
+}
+
+// recheckClaims asks again whether unbound claims wait for their first use.
+func (w *waiter) recheckClaims(ctx context.Context) {
+	for _, o := range w.objects {
+		if o.result.Unbound {
+			w.update(o, w.evaluate(ctx, o))
+		}
 	}
-	return &NotReadyError{Objects: append(failed, others...), Err: why}
+}
+
+func (w *waiter) warn(text string) {
+	if w.opts.OnWarning != nil {
+		w.opts.OnWarning(w.clean.line(text))
+	}
 }

@@ -10,6 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/fairlead-sdk/fairlead/apply/internal/diagnose"
+	"github.com/fairlead-sdk/fairlead/apply/internal/readiness"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
@@ -122,7 +125,7 @@ func waitEnding(err error, what string, lines []string) string {
 
 // Status reads the objects once and returns the state of each, by index, with
 // a diagnosis of those that are not ready. A failed Job counts as Failed even
-// without opts.Jobs. Timeout and OnStatus play no part.
+// without opts.Jobs. Timeout and the callbacks play no part.
 func (c *Client) Status(ctx context.Context, objects []*unstructured.Unstructured, opts WaitOptions) ([]Status, error) {
 	if err := c.ready(); err != nil {
 		return nil, err
@@ -130,30 +133,34 @@ func (c *Client) Status(ctx context.Context, objects []*unstructured.Unstructure
 	if err := checkAwaitable(objects); err != nil {
 		return nil, err
 	}
+	judge, err := c.newJudge(opts)
+	if err != nil {
+		return nil, err
+	}
 	live, err := c.Read(ctx, objects, ReadOptions{Selector: sharedSelector(objects)})
 	if err != nil {
 		return nil, err
 	}
-	clean := newLogCleaner(opts.Secrets, objects, live)
+	clean, lookup := newLogCleaner(opts.Secrets, objects, live), readiness.NewLookup(c.api)
 	statuses := make([]Status, len(objects))
 	var subjects []*unstructured.Unstructured
 	var indexes []int
 	for i, u := range live {
 		if u == nil {
 			statuses[i] = Status{Object: RefOf(objects[i]), State: Missing}
-			if isBatchJob(statuses[i].Object) && nested.Value(objects[i].Object, "spec", "ttlSecondsAfterFinished") != nil {
+			if statuses[i].Object.GroupKind() == kinds.Job && nested.Value(objects[i].Object, "spec", "ttlSecondsAfterFinished") != nil {
 				statuses[i].Message = "its TTL removes it once it has finished"
 			}
 			continue
 		}
-		v := judgeReadiness(u, u, &opts)
-		statuses[i] = Status{Object: RefOf(u), State: v.state, Message: clean.line(v.message)}
-		if v.state != Ready {
+		result := lookup.AllowUnusedClaim(ctx, u, judge.Ready(u, u))
+		statuses[i] = Status{Object: RefOf(u), State: State(result.State), Message: clean.line(result.Message)}
+		if statuses[i].State != Ready {
 			subjects, indexes = append(subjects, u), append(indexes, i)
 		}
 	}
-	for i, causes := range newDiagnoser(c, clean).diagnose(ctx, subjects) {
-		statuses[indexes[i]].Causes = causes
+	for i, causes := range diagnose.New(c.api).Diagnose(ctx, subjects) {
+		statuses[indexes[i]].Causes = diagnoses(causes, clean)
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

@@ -296,7 +296,7 @@ func TestWaitLeavesNoGoroutineAfterAPanic(t *testing.T) {
 	var profile strings.Builder
 	s.check(pprof.Lookup("goroutine").WriteTo(&profile, 1))
 	for stack := range strings.SplitSeq(profile.String(), "\n\n") {
-		if strings.Contains(stack, s.namespace) && (strings.Contains(stack, "objectFeed") || strings.Contains(stack, "diagnoser")) {
+		if strings.Contains(stack, s.namespace) && (strings.Contains(stack, "watch.(*Watcher)") || strings.Contains(stack, "Diagnoser")) {
 			t.Errorf("still running:\n%s", stack)
 		}
 	}

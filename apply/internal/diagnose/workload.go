@@ -1,4 +1,4 @@
-package apply
+package diagnose
 
 import (
 	"cmp"
@@ -12,13 +12,16 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fairlead-sdk/fairlead/apply/internal/pods"
+	"github.com/fairlead-sdk/fairlead/apply/internal/readiness"
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
 // inspection is one round's view of a namespace. Each list is fetched when it
 // is first needed.
 type inspection struct {
-	client    *Client
+	api       *kubeapi.Client
 	namespace string
 	few       bool // few workloads: list by their selectors, not the whole namespace
 
@@ -30,17 +33,19 @@ type inspection struct {
 // ownedIndex caches lists by selector, each indexed by owner.
 type ownedIndex map[string]map[types.UID][]*podFacts
 
-func newInspection(ctx context.Context, c *Client, namespace string, few bool) *inspection {
+func newInspection(ctx context.Context, api *kubeapi.Client, namespace string, few bool) *inspection {
 	// Events of cluster-scoped objects are filed in the default namespace.
 	events := func(selector string) func() map[types.UID][]*eventFacts {
-		return sync.OnceValue(func() map[types.UID][]*eventFacts { return c.eventFacts(ctx, cmp.Or(namespace, "default"), selector) })
+		return sync.OnceValue(func() map[types.UID][]*eventFacts {
+			return listEvents(ctx, api, cmp.Or(namespace, "default"), selector)
+		})
 	}
 	return &inspection{
-		client: c, namespace: namespace, few: few, pods: ownedIndex{}, replicaSets: ownedIndex{},
+		api: api, namespace: namespace, few: few, pods: ownedIndex{}, replicaSets: ownedIndex{},
 		warnings:    events("type=Warning"),
 		claimEvents: events("involvedObject.kind=PersistentVolumeClaim"),
 		claims: sync.OnceValues(func() (map[string]*claimFacts, bool) {
-			items, ok := listFacts[claimFacts](ctx, c, "", "persistentvolumeclaims", namespace, url.Values{})
+			items, ok := listFacts[claimFacts](ctx, api, "", "persistentvolumeclaims", namespace, url.Values{})
 			byName := map[string]*claimFacts{}
 			for _, item := range items {
 				byName[item.Metadata.Name] = item
@@ -55,10 +60,10 @@ func newInspection(ctx context.Context, c *Client, namespace string, few bool) *
 func (in *inspection) owned(ctx context.Context, cache ownedIndex, group, resource string, workload *unstructured.Unstructured, owner types.UID) []*podFacts {
 	var selector string
 	if in.few {
-		selector, _ = podSelector(workload)
+		selector, _ = pods.Selector(workload)
 	}
 	if cache[selector] == nil {
-		items, _ := listFacts[podFacts](ctx, in.client, group, resource, in.namespace, url.Values{"labelSelector": {selector}})
+		items, _ := listFacts[podFacts](ctx, in.api, group, resource, in.namespace, url.Values{"labelSelector": {selector}})
 		index := map[types.UID][]*podFacts{}
 		for _, item := range items {
 			for _, ref := range item.Metadata.OwnerReferences {
@@ -71,38 +76,38 @@ func (in *inspection) owned(ctx context.Context, cache ownedIndex, group, resour
 }
 
 func (in *inspection) examine(ctx context.Context, u *unstructured.Unstructured) []finding {
-	ref := RefOf(u)
+	ref := refOf(u)
 	var found []finding
 	switch {
-	case u.GetDeletionTimestamp() != nil && (!runsOnce(ref) || !hasFailed(u)):
+	case u.GetDeletionTimestamp() != nil && (!readiness.RunsOnce(readiness.KindOf(u)) || !hasFailed(u)):
 		return in.examineDeletion(ctx, u)
-	case isCorePod(ref):
+	case ref.isPod():
 		var pod podFacts
 		if decodeFacts(u, &pod) {
-			return in.examinePod(&pod)
+			return lastingOnlyIf(!readiness.PodStatusIsStale(u), in.examinePod(&pod))
 		}
 	case ref.Group == "" && ref.Kind == "PersistentVolumeClaim":
 		return []finding{in.unboundClaim(ref.Name, u.GetUID())}
-	case hasPods(ref):
+	case pods.BelongTo(u):
 		return in.examineWorkload(ctx, u)
 	}
 	if events := in.warnings()[u.GetUID()]; len(events) > 0 {
-		found = append(found, newFinding(ProblemOther, ref, "", events[0].Reason+": "+events[0].Message))
+		found = append(found, newFinding(Other, ref, "", events[0].Reason+": "+events[0].Message))
 	}
 	return found
 }
 
 func hasFailed(u *unstructured.Unstructured) bool {
-	return nested.Text(u.Object, "status", "phase") == "Failed" || judgeJob(u).state == Failed
+	return nested.Text(u.Object, "status", "phase") == "Failed" || readiness.Job(u).State == readiness.Failed
 }
 
-func newFinding(problem Problem, object Ref, container, message string) finding {
-	return finding{Diagnosis: Diagnosis{Problem: problem, Object: object, Container: container, Message: message}}
+func newFinding(problem string, object Ref, container, message string) finding {
+	return finding{Cause: Cause{Problem: problem, Object: object, Container: container, Message: message}}
 }
 
 func (in *inspection) examineWorkload(ctx context.Context, u *unstructured.Unstructured) []finding {
 	const revision = "deployment.kubernetes.io/revision"
-	ref, owner := RefOf(u), u.GetUID()
+	ref, owner := refOf(u), u.GetUID()
 	if ref.Kind == "Deployment" {
 		// Only the newest ReplicaSet matters: the others' pods are on their way out.
 		for _, rs := range in.owned(ctx, in.replicaSets, "apps", "replicasets", u, u.GetUID()) {
@@ -111,29 +116,29 @@ func (in *inspection) examineWorkload(ctx context.Context, u *unstructured.Unstr
 			}
 		}
 	}
-	pods := slices.Clone(in.owned(ctx, in.pods, "", "pods", u, owner))
-	slices.SortStableFunc(pods, func(a, b *podFacts) int { return b.Metadata.CreationTimestamp.Compare(a.Metadata.CreationTimestamp) })
+	own := slices.Clone(in.owned(ctx, in.pods, "", "pods", u, owner))
+	slices.SortStableFunc(own, func(a, b *podFacts) int { return b.Metadata.CreationTimestamp.Compare(a.Metadata.CreationTimestamp) })
 
 	var found []finding
-	if c := findCondition(u, "ReplicaFailure"); c.status == "True" {
-		found = append(found, refusedPods(ref, c.message))
+	if c := readiness.ConditionOf(u, "ReplicaFailure"); c.Status == "True" {
+		found = append(found, refusedPods(ref, c.Message))
 	} else if ref.Kind != "Deployment" {
 		// Other controllers tell only in events, which a later pod makes obsolete.
 		for _, e := range in.warnings()[owner] {
-			if e.Reason == "FailedCreate" && (len(pods) == 0 || e.last().After(pods[0].Metadata.CreationTimestamp) || lacksPods(u, len(pods))) {
+			if e.Reason == "FailedCreate" && (len(own) == 0 || e.last().After(own[0].Metadata.CreationTimestamp) || lacksPods(u, len(own))) {
 				found = append(found, refusedPods(ref, e.Message))
 				break
 			}
 		}
 	}
 	var stale []finding
-	for _, pod := range pods {
+	for _, pod := range own {
 		switch {
 		case pod.Metadata.DeletionTimestamp != nil && ref.Kind != "Job":
 		case pod.Status.Phase == "Failed" && ref.Kind != "Job":
-			stale = append(stale, in.examinePod(pod)...) // evicted, and perhaps long replaced
+			stale = append(stale, lastingOnlyIf(false, in.examinePod(pod))...) // evicted, and perhaps long replaced
 		default:
-			found = append(found, in.examinePod(pod)...)
+			found = append(found, lastingOnlyIf(isOfLatestRevision(pod, u), in.examinePod(pod))...)
 		}
 	}
 	if len(found) == 0 {
@@ -142,24 +147,47 @@ func (in *inspection) examineWorkload(ctx context.Context, u *unstructured.Unstr
 	return found
 }
 
+// isOfLatestRevision tells a workload's new pods from those that it is replacing,
+// whose faults may be the very ones that the change repairs.
+func isOfLatestRevision(pod *podFacts, workload *unstructured.Unstructured) bool {
+	switch kind := workload.GetKind(); {
+	case kind == "Job":
+		return true
+	case !readiness.GenerationObserved(workload):
+		return false
+	case kind == "StatefulSet":
+		return pod.Metadata.Labels["controller-revision-hash"] == nested.Text(workload.Object, "status", "updateRevision")
+	case kind == "DaemonSet":
+		return pod.Metadata.Labels["pod-template-generation"] == workload.GetAnnotations()["deprecated.daemonset.template.generation"]
+	}
+	return true // of a Deployment, only the newest ReplicaSet is examined
+}
+
+func lastingOnlyIf(current bool, findings []finding) []finding {
+	for i := range findings {
+		findings[i].Lasting = findings[i].Lasting && current
+	}
+	return findings
+}
+
 // lacksPods reports whether a workload that makes all its pods at once has too few.
 func lacksPods(u *unstructured.Unstructured, have int) bool {
 	switch u.GetKind() {
 	case "DaemonSet":
-		return int64(have) < statusNumber(u, "status", "desiredNumberScheduled")
+		return int64(have) < readiness.Number(u, "status", "desiredNumberScheduled")
 	case "StatefulSet":
-		return int64(have) < statusNumber(u, "spec", "replicas") && statusNumber(u, "status", "readyReplicas") == int64(have)
+		return int64(have) < readiness.Number(u, "spec", "replicas") && readiness.Number(u, "status", "readyReplicas") == int64(have)
 	}
 	return false
 }
 
 func refusedPods(workload Ref, message string) finding {
-	problem := ProblemPodsRefused
+	problem := PodsRefused
 	switch {
 	case strings.Contains(message, "violates PodSecurity"):
-		problem = ProblemPodSecurity
+		problem = PodSecurity
 	case strings.Contains(message, "exceeded quota"), strings.Contains(message, "failed quota"), strings.Contains(message, "unknown for quota"):
-		problem = ProblemQuota
+		problem = Quota
 	}
 	return newFinding(problem, workload, "", "its pods cannot be created: "+strings.TrimPrefix(message, "Error creating: "))
 }
@@ -169,21 +197,22 @@ func (in *inspection) unboundClaim(name string, uid types.UID) finding {
 	if events := in.claimEvents()[uid]; len(events) > 0 {
 		message += ": " + events[0].Message
 	}
-	return newFinding(ProblemUnboundClaim, Ref{Kind: "PersistentVolumeClaim", Namespace: in.namespace, Name: name}, "", message)
+	return newFinding(UnboundClaim, Ref{Kind: "PersistentVolumeClaim", Namespace: in.namespace, Name: name}, "", message)
 }
 
 func (in *inspection) examineDeletion(ctx context.Context, u *unstructured.Unstructured) []finding {
-	ref := RefOf(u)
+	ref := refOf(u)
 	var reasons []string
 	if len(u.GetFinalizers()) > 0 {
-		reasons = append(reasons, strings.TrimPrefix(deletionMessage(u), "being deleted, "))
+		reasons = append(reasons, strings.TrimPrefix(readiness.DeletionMessage(u), "being deleted, "))
 	}
 	// These two wait for what they contain, and say in their status what is left.
 	if ref.Kind == "Namespace" || ref.Kind == "CustomResourceDefinition" {
-		if full, err := in.client.Get(ctx, u.GroupVersionKind(), "", ref.Name); err == nil && full != nil {
+		resource := kubeapi.Resource{Group: ref.Group, Version: "v1", Kind: ref.Kind, Name: strings.ToLower(ref.Kind) + "s"}
+		if full, _ := in.api.Get(ctx, resource, "", ref.Name); full != nil {
 			for _, kind := range []string{"NamespaceFinalizersRemaining", "NamespaceContentRemaining", "NamespaceDeletionDiscoveryFailure", "NamespaceDeletionContentFailure", "Terminating"} {
-				if c := findCondition(full, kind); c.status == "True" {
-					reasons = append(reasons, c.text())
+				if c := readiness.ConditionOf(full, kind); c.Status == "True" {
+					reasons = append(reasons, c.Text())
 				}
 			}
 		}
@@ -191,7 +220,7 @@ func (in *inspection) examineDeletion(ctx context.Context, u *unstructured.Unstr
 	if len(reasons) == 0 {
 		return nil
 	}
-	return []finding{newFinding(ProblemFinalizer, ref, "", strings.Join(reasons, "; "))}
+	return []finding{newFinding(Finalizer, ref, "", strings.Join(reasons, "; "))}
 }
 
 func decodeFacts(u *unstructured.Unstructured, into *podFacts) bool {

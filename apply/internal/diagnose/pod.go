@@ -1,4 +1,4 @@
-package apply
+package diagnose
 
 import (
 	"cmp"
@@ -18,7 +18,7 @@ func (in *inspection) examinePod(pod *podFacts) []finding {
 	}
 	var found []finding
 	if pod.Status.Phase == "Failed" && pod.Status.Reason != "" {
-		found = append(found, newFinding(ProblemOther, ref, "", pod.Status.Reason+": "+pod.Status.Message))
+		found = append(found, newFinding(Other, ref, "", pod.Status.Reason+": "+pod.Status.Message))
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		found = append(found, in.examineContainer(ref, pod, c)...)
@@ -32,11 +32,11 @@ func (in *inspection) examinePod(pod *podFacts) []finding {
 	}
 	var other []finding
 	for _, e := range in.warnings()[pod.Metadata.UID] {
-		if problem := missingConfig(e.Message); e.Reason == "FailedMount" && problem != ProblemOther {
+		if problem := missingConfig(e.Message); e.Reason == "FailedMount" && problem != Other {
 			return []finding{newFinding(problem, ref, "", e.Message)}
 		}
 		if other == nil && e.Reason != "FailedScheduling" {
-			other = []finding{newFinding(ProblemOther, ref, "", e.Reason+": "+e.Message)}
+			other = []finding{newFinding(Other, ref, "", e.Reason+": "+e.Message)}
 		}
 	}
 	return other
@@ -54,9 +54,9 @@ func (in *inspection) examineUnscheduled(ref Ref, pod *podFacts) []finding {
 	case len(found) > 0:
 		return found
 	case scheduled.Status == "False":
-		return []finding{newFinding(ProblemUnschedulable, ref, "", "cannot be scheduled: "+cmp.Or(scheduled.Message, scheduled.Reason))}
+		return []finding{newFinding(Unschedulable, ref, "", "cannot be scheduled: "+cmp.Or(scheduled.Message, scheduled.Reason))}
 	default:
-		return []finding{newFinding(ProblemOther, ref, "", "no scheduler has given it a node yet")}
+		return []finding{newFinding(Other, ref, "", "no scheduler has given it a node yet")}
 	}
 }
 
@@ -72,7 +72,7 @@ func (in *inspection) examineClaims(pod *podFacts) []finding {
 		claims, ok := in.claims()
 		if claim := claims[name]; ok && claim == nil {
 			ref := Ref{Kind: "PersistentVolumeClaim", Namespace: in.namespace, Name: name}
-			found = append(found, newFinding(ProblemUnboundClaim, ref, "", "volume claim "+name+" does not exist"))
+			found = append(found, newFinding(UnboundClaim, ref, "", "volume claim "+name+" does not exist"))
 		} else if ok && claim.Status.Phase != "Bound" {
 			found = append(found, in.unboundClaim(name, claim.Metadata.UID))
 		}
@@ -105,7 +105,9 @@ func (in *inspection) examineContainer(ref Ref, pod *podFacts, c containerFacts)
 			if waiting.Reason == "ImagePullBackOff" {
 				detail = cmp.Or(event("Failed", "Failed to pull image"), detail)
 			}
-			return []finding{newFinding(ProblemImagePull, ref, c.Name, fmt.Sprintf("container %s cannot pull image %s: %s", c.Name, c.Image, detail))}
+			f := newFinding(ImagePull, ref, c.Name, fmt.Sprintf("container %s cannot pull image %s: %s", c.Name, c.Image, detail))
+			f.Lasting = true
+			return []finding{f}
 		default:
 			return []finding{newFinding(missingConfig(detail), ref, c.Name, fmt.Sprintf("container %s cannot start: %s", c.Name, detail))}
 		}
@@ -116,7 +118,7 @@ func (in *inspection) examineContainer(ref Ref, pod *podFacts, c containerFacts)
 	}
 	if c.State.Terminated == nil {
 		if message := event("Unhealthy", ""); message != "" {
-			found = append(found, newFinding(ProblemProbe, ref, c.Name, fmt.Sprintf("container %s: %s", c.Name, message)))
+			found = append(found, newFinding(Probe, ref, c.Name, fmt.Sprintf("container %s: %s", c.Name, message)))
 		}
 	}
 	return found
@@ -141,27 +143,28 @@ func crashFinding(ref Ref, pod *podFacts, c containerFacts) (finding, bool) {
 			message += ": " + exit.Message
 		}
 	}
-	f := newFinding(ProblemCrash, ref, c.Name, message)
+	f := newFinding(Crash, ref, c.Name, message)
+	f.Lasting = looping
 	f.run = &crashedRun{pod: ref, uid: pod.Metadata.UID, container: c.Name, restarts: c.RestartCount, previous: c.State.Terminated == nil}
 	return f, true
 }
 
 // missingConfig tells from a kubelet's message whether a Secret or ConfigMap,
 // or a key of one, is missing.
-func missingConfig(message string) Problem {
+func missingConfig(message string) string {
 	text := strings.ToLower(message)
 	if !strings.Contains(text, "not found") && !strings.Contains(text, "couldn't find key") && !strings.Contains(text, "non-existent") {
-		return ProblemOther
+		return Other
 	}
 	for _, phrase := range []string{`secret "`, " in secret ", "secret key"} {
 		if strings.Contains(text, phrase) {
-			return ProblemMissingSecret
+			return MissingSecret
 		}
 	}
 	for _, phrase := range []string{`configmap "`, " in configmap ", "config key"} {
 		if strings.Contains(text, phrase) {
-			return ProblemMissingConfigMap
+			return MissingConfigMap
 		}
 	}
-	return ProblemOther
+	return Other
 }

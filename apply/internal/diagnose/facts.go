@@ -1,7 +1,8 @@
-package apply
+package diagnose
 
 import (
 	"context"
+	"encoding/json"
 	"net/url"
 	"slices"
 	"time"
@@ -90,21 +91,16 @@ func (e *eventFacts) last() time.Time {
 }
 
 // listFacts lists a built-in resource. It returns false if that failed, for
-// want of rights or otherwise: a diagnosis then makes do without.
-func listFacts[T any](ctx context.Context, c *Client, group, resource, namespace string, query url.Values) ([]*T, bool) {
-	var items []*T
-	_, err := listInPages(ctx, c.api, kubeapi.Request{Path: kubeapi.Path(group, "v1", resource, namespace, ""), Query: query},
-		func(item T) error {
-			items = append(items, &item)
-			return nil
-		})
-	return items, err == nil
+// want of permission or otherwise: a diagnosis then makes do without.
+func listFacts[T any](ctx context.Context, api *kubeapi.Client, group, resource, namespace string, query url.Values) ([]*T, bool) {
+	list, err := kubeapi.List[*T](ctx, api, kubeapi.Request{Path: kubeapi.Path(group, "v1", resource, namespace, ""), Query: query}, json.Unmarshal)
+	return list.Items, err == nil
 }
 
-// eventFacts returns events by the object they are about, newest first.
-func (c *Client) eventFacts(ctx context.Context, namespace, fieldSelector string) map[types.UID][]*eventFacts {
-	events, _ := listFacts[eventFacts](ctx, c, "", "events", namespace, url.Values{"fieldSelector": {fieldSelector}})
-	slices.Reverse(events) // names end in a time stamp, which settles ties
+// listEvents returns events by the object they are about, newest first.
+func listEvents(ctx context.Context, api *kubeapi.Client, namespace, fieldSelector string) map[types.UID][]*eventFacts {
+	events, _ := listFacts[eventFacts](ctx, api, "", "events", namespace, url.Values{"fieldSelector": {fieldSelector}})
+	slices.Reverse(events) // names end in a time stamp, which breaks ties
 	slices.SortStableFunc(events, func(a, b *eventFacts) int { return b.last().Compare(a.last()) })
 	byObject := map[types.UID][]*eventFacts{}
 	for _, e := range events {

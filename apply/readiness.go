@@ -1,0 +1,150 @@
+package apply
+
+import (
+	"cmp"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fairlead-sdk/fairlead/apply/internal/readiness"
+)
+
+// State is how far an object is from being usable.
+type State string
+
+// The states of an object.
+const (
+	Ready   State = readiness.Ready   // usable; for a Job or a hook, finished with success
+	Pending State = readiness.Pending // not ready, but may still become so
+	Failed  State = readiness.Failed  // will not become ready without a change
+	Missing State = readiness.Missing // not in the cluster
+)
+
+// Rule judges one object of a kind whose readiness the caller knows best, and
+// says why in a few words. It must not change the object. Failed ends a wait
+// at once. An empty State leaves the object to the built-in rules.
+type Rule func(live *unstructured.Unstructured) (state State, message string)
+
+// RuleSet names the built-in rules that judge what the caller's do not.
+type RuleSet string
+
+// The sets of built-in rules.
+const (
+	// StandardRules judge every object. They are the default.
+	StandardRules RuleSet = "standard"
+	// LegacyRules hold out for what Helm 3's --wait and Helm 4's --wait=legacy
+	// do: workloads, claims, Services and CRDs. Other kinds are ready at once.
+	LegacyRules RuleSet = "legacy"
+)
+
+// WaitPolicy says when objects are ready and when they have failed. It is plain
+// data that can be stored as JSON or YAML, and its zero value is the default.
+type WaitPolicy struct {
+	RuleSet RuleSet `json:"ruleSet,omitempty"`
+	// Rules replace the built-in judgement of their objects.
+	Rules []ReadinessRule `json:"rules,omitempty"`
+	// FailFast ends a wait when a pod of the latest revision is in a crash loop
+	// or cannot pull its image, though either might still recover.
+	FailFast bool `json:"failFast,omitempty"`
+}
+
+// ReadinessRule says when the objects of a kind are ready or have failed. While
+// status.observedGeneration is behind, they are neither.
+type ReadinessRule struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+	// Name limits the rule to one object, and puts it before a rule for the kind.
+	Name string `json:"name,omitempty"`
+	// Skip leaves the objects out of the wait.
+	Skip bool `json:"skip,omitempty"`
+	// Ready holds checks that must all pass, for every value that they find.
+	// With none, the built-in rules say when an object is ready.
+	Ready []Check `json:"ready,omitempty"`
+	// Failed holds checks of which one that passes, for any value, ends the wait.
+	Failed []Check `json:"failed,omitempty"`
+}
+
+// Check tests a condition or a field of an object.
+type Check struct {
+	// Condition is the type of a condition, whose status is compared with Value,
+	// or with "True" if that is empty. One that is not there is "Unknown". One
+	// of an older generation passes no check.
+	Condition string `json:"condition,omitempty"`
+	// Path is a JSONPath as kubectl takes it, such as .status.phase. Beside a
+	// Condition it finds the lists to look in, in place of .status.conditions.
+	Path string `json:"path,omitempty"`
+	// Operator is == (the default) or != for text; <, <=, > or >= for numbers;
+	// or exists or absent. A field that is not there passes only absent.
+	Operator string `json:"operator,omitempty"`
+	Value    string `json:"value,omitempty"`
+	// ValuePath compares with another field, in place of Value.
+	ValuePath string `json:"valuePath,omitempty"`
+}
+
+// PolicyError reports a WaitPolicy that cannot be used.
+type PolicyError struct {
+	// Rule is the index of the rule at fault, or -1 if the fault is elsewhere.
+	Rule   int
+	Reason string
+}
+
+func (e *PolicyError) Error() string {
+	if e.Rule < 0 {
+		return "the wait policy is invalid: " + e.Reason
+	}
+	return fmt.Sprintf("readiness rule %d is invalid: %s", e.Rule+1, e.Reason)
+}
+
+// Validate gives a *PolicyError for a bad path, an unknown operator or any other
+// fault. Every wait calls it; call it yourself before you write anything.
+func (p WaitPolicy) Validate() error {
+	if p.RuleSet != "" && p.RuleSet != StandardRules && p.RuleSet != LegacyRules {
+		return &PolicyError{Rule: -1, Reason: fmt.Sprintf("the rule set %q is neither %s nor %s", p.RuleSet, StandardRules, LegacyRules)}
+	}
+	seen := map[Ref]int{}
+	for i, rule := range p.internalRules() {
+		if err := rule.Validate(); err != nil {
+			return &PolicyError{Rule: i, Reason: err.Error()}
+		}
+		objects := Ref{Group: rule.Group, Kind: rule.Kind, Name: rule.Name}
+		if earlier, ok := seen[objects]; ok {
+			return &PolicyError{Rule: i, Reason: fmt.Sprintf("rule %d is for the same objects", earlier+1)}
+		}
+		seen[objects] = i
+	}
+	return nil
+}
+
+func (p WaitPolicy) internalRules() (rules []readiness.Rule) {
+	convert := func(checks []Check) (converted []readiness.Check) {
+		for _, check := range checks {
+			converted = append(converted, readiness.Check(check))
+		}
+		return converted
+	}
+	for _, r := range p.Rules {
+		rules = append(rules, readiness.Rule{Group: r.Group, Kind: r.Kind, Name: r.Name, Skip: r.Skip, Ready: convert(r.Ready), Failed: convert(r.Failed)})
+	}
+	return rules
+}
+
+// newJudge puts a call's rules before the client's.
+func (c *Client) newJudge(opts WaitOptions) (*readiness.Judge, error) {
+	if err := opts.Policy.Validate(); err != nil {
+		return nil, err
+	}
+	judge := &readiness.Judge{
+		Rules: opts.Policy.internalRules(), ClientRules: c.policy.internalRules(), Funcs: map[schema.GroupKind]readiness.Func{},
+		Legacy: cmp.Or(opts.Policy.RuleSet, c.policy.RuleSet) == LegacyRules, Jobs: opts.Jobs,
+	}
+	for kind, rule := range opts.Readiness {
+		if rule != nil {
+			judge.Funcs[kind] = func(live *unstructured.Unstructured) (string, string) {
+				state, message := rule(live)
+				return string(state), message
+			}
+		}
+	}
+	return judge, nil
+}
