@@ -42,8 +42,8 @@ type Options struct {
 	MaxInFlight int
 	// Logger receives debug records. Nil discards them.
 	Logger *slog.Logger
-	// WaitPolicy applies to every wait, where the call's own says nothing.
-	WaitPolicy WaitPolicy
+	// ReadinessPolicy applies to every wait, where the call's own says nothing.
+	ReadinessPolicy ReadinessPolicy
 }
 
 // Client reads and changes the objects of one cluster. It is safe to share, and
@@ -51,7 +51,7 @@ type Options struct {
 type Client struct {
 	api     *kubeapi.Client
 	manager string
-	policy  WaitPolicy
+	policy  ReadinessPolicy
 	schemas sync.Map // schema.GroupVersionKind to *cachedSchema
 }
 
@@ -60,14 +60,14 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 	if cfg == nil {
 		return nil, errors.New("apply: the rest.Config is nil")
 	}
-	if err := opts.WaitPolicy.Validate(); err != nil {
+	if err := opts.ReadinessPolicy.Validate(); err != nil {
 		return nil, err
 	}
 	api, err := kubeapi.New(cfg, kubeapi.Options{HTTPClient: opts.HTTPClient, MaxInFlight: opts.MaxInFlight, Logger: opts.Logger})
 	if err != nil {
 		return nil, err
 	}
-	return &Client{api: api, manager: cmp.Or(opts.FieldManager, DefaultFieldManager), policy: opts.WaitPolicy}, nil
+	return &Client{api: api, manager: cmp.Or(opts.FieldManager, DefaultFieldManager), policy: opts.ReadinessPolicy}, nil
 }
 
 // ready refuses a nil or zero Client.

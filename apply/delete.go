@@ -107,7 +107,7 @@ func (c *Client) Allowed(ctx context.Context, verb string, resource Resource, na
 	path := kubeapi.Path("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "", "")
 	response, err := c.api.Do(ctx, kubeapi.Request{Method: http.MethodPost, Path: path, Body: body, ContentType: contentJSON})
 	if err != nil {
-		return false, fmt.Errorf("asking for the right to %s %s: %w", verb, resource.Name, err)
+		return false, fmt.Errorf("asking for permission to %s %s: %w", verb, resource.Name, err)
 	}
 	review, err := decodeObject(response.Body)
 	if err != nil {

@@ -96,7 +96,7 @@ func TestDiagnosisHidesSecrets(t *testing.T) {
 	s.mentions(failure, "exit code 1", "a (hidden)\n    b (hidden)\n    c (hidden)")
 }
 
-func TestDiagnosisWithFewRights(t *testing.T) {
+func TestDiagnosisWithFewPermissions(t *testing.T) {
 	for resources, want := range map[string]string{"deployments": "0 of 1 replicas available", "deployments,replicasets,pods": "crash loop"} {
 		t.Run(resources, func(t *testing.T) {
 			s := newWaitScene(t)

@@ -38,9 +38,9 @@ const (
 	LegacyRules RuleSet = "legacy"
 )
 
-// WaitPolicy says when objects are ready and when they have failed. It is plain
+// ReadinessPolicy says when objects are ready and when they have failed. It is plain
 // data that can be stored as JSON or YAML, and its zero value is the default.
-type WaitPolicy struct {
+type ReadinessPolicy struct {
 	RuleSet RuleSet `json:"ruleSet,omitempty"`
 	// Rules replace the built-in judgement of their objects.
 	Rules []ReadinessRule `json:"rules,omitempty"`
@@ -82,7 +82,7 @@ type Check struct {
 	ValuePath string `json:"valuePath,omitempty"`
 }
 
-// PolicyError reports a WaitPolicy that cannot be used.
+// PolicyError reports a ReadinessPolicy that cannot be used.
 type PolicyError struct {
 	// Rule is the index of the rule at fault, or -1 if the fault is elsewhere.
 	Rule   int
@@ -91,14 +91,14 @@ type PolicyError struct {
 
 func (e *PolicyError) Error() string {
 	if e.Rule < 0 {
-		return "the wait policy is invalid: " + e.Reason
+		return "the readiness policy is invalid: " + e.Reason
 	}
 	return fmt.Sprintf("readiness rule %d is invalid: %s", e.Rule+1, e.Reason)
 }
 
 // Validate gives a *PolicyError for a bad path, an unknown operator or any other
 // fault. Every wait calls it; call it yourself before you write anything.
-func (p WaitPolicy) Validate() error {
+func (p ReadinessPolicy) Validate() error {
 	if p.RuleSet != "" && p.RuleSet != StandardRules && p.RuleSet != LegacyRules {
 		return &PolicyError{Rule: -1, Reason: fmt.Sprintf("the rule set %q is neither %s nor %s", p.RuleSet, StandardRules, LegacyRules)}
 	}
@@ -116,7 +116,7 @@ func (p WaitPolicy) Validate() error {
 	return nil
 }
 
-func (p WaitPolicy) internalRules() (rules []readiness.Rule) {
+func (p ReadinessPolicy) internalRules() (rules []readiness.Rule) {
 	convert := func(checks []Check) (converted []readiness.Check) {
 		for _, check := range checks {
 			converted = append(converted, readiness.Check(check))

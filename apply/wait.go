@@ -32,7 +32,7 @@ type WaitOptions struct {
 	// Pods makes WaitDeleted hold out until the objects' pods are gone too.
 	Pods bool
 	// Policy says when objects are ready. It comes before the client's.
-	Policy WaitPolicy
+	Policy ReadinessPolicy
 	// Readiness holds functions that judge their kinds. They come after the rules
 	// of Policy, and before the client's.
 	Readiness map[schema.GroupKind]Rule

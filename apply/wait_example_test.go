@@ -61,8 +61,8 @@ func ExampleRule() {
 	// Output: Pending phase Restoring
 }
 
-func ExampleWaitPolicy() {
-	var policy apply.WaitPolicy
+func ExampleReadinessPolicy() {
+	var policy apply.ReadinessPolicy
 	if err := yaml.UnmarshalStrict([]byte(`
 rules:
 - group: db.example.com

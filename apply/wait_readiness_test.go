@@ -137,12 +137,12 @@ func TestWaitDeletedWithPods(t *testing.T) {
 func TestWaitByPolicy(t *testing.T) {
 	s := newWaitScene(t)
 	state := func(value string) []apply.Check { return []apply.Check{{Path: ".data.state", Value: value}} }
-	client, err := apply.New(s.cluster.Config(), apply.Options{WaitPolicy: apply.WaitPolicy{Rules: []apply.ReadinessRule{{Kind: "ConfigMap", Ready: state("up"), Failed: state("down")}}}})
+	client, err := apply.New(s.cluster.Config(), apply.Options{ReadinessPolicy: apply.ReadinessPolicy{Rules: []apply.ReadinessRule{{Kind: "ConfigMap", Ready: state("up"), Failed: state("down")}}}})
 	s.check(err)
 	objects := awaitedObjects{s.create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {state: down}}`)}
 	s.notReady(client.Wait(t.Context(), objects, apply.WaitOptions{}), "c failed (.data.state is down)")
 	with := func(rules ...apply.ReadinessRule) error {
-		return client.Wait(t.Context(), objects, apply.WaitOptions{Policy: apply.WaitPolicy{Rules: rules}})
+		return client.Wait(t.Context(), objects, apply.WaitOptions{Policy: apply.ReadinessPolicy{Rules: rules}})
 	}
 	skip := apply.ReadinessRule{Kind: "ConfigMap", Skip: true}
 	s.check(with(skip))
@@ -152,7 +152,7 @@ func TestWaitByPolicy(t *testing.T) {
 }
 
 func TestWaitFailsFast(t *testing.T) {
-	opts := apply.WaitOptions{Timeout: waitLimit, Policy: apply.WaitPolicy{FailFast: true}}
+	opts := apply.WaitOptions{Timeout: waitLimit, Policy: apply.ReadinessPolicy{FailFast: true}}
 	for kind, outcome := range map[string]string{"Deployment": "fail-pull", "StatefulSet": "crash", "DaemonSet": "crash"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newWaitScene(t)

@@ -97,9 +97,9 @@ func TestWaitStopsAtFinalFailure(t *testing.T) {
 
 func TestWaitOutlastsACrashLoop(t *testing.T) {
 	s := newWaitScene(t)
-	var cured atomic.Bool
+	var fixed atomic.Bool
 	s.kubelet(testkubelet.Options{Outcome: func(*corev1.Pod) testkubelet.Outcome {
-		if cured.Load() {
+		if fixed.Load() {
 			return testkubelet.Work
 		}
 		return testkubelet.Crash
@@ -107,7 +107,7 @@ func TestWaitOutlastsACrashLoop(t *testing.T) {
 	pod := s.create(`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: app, image: example.invalid/app:1}]}}`)
 	s.check(s.client.Wait(t.Context(), awaitedObjects{pod}, apply.WaitOptions{Timeout: waitLimit, OnStatus: func(status apply.Status) {
 		if len(status.Causes) > 0 && status.Causes[0].Problem == apply.ProblemCrash {
-			cured.Store(true)
+			fixed.Store(true)
 		}
 	}}))
 }
@@ -154,7 +154,7 @@ func TestWaitSurvivesBrokenWatches(t *testing.T) {
 	}
 }
 
-func TestWaitWithFewRights(t *testing.T) {
+func TestWaitWithFewPermissions(t *testing.T) {
 	for _, verbs := range [][]string{{"get"}, {"list"}, {"watch"}} {
 		t.Run(verbs[0], func(t *testing.T) {
 			s := newWaitScene(t)

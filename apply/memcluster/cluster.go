@@ -71,7 +71,7 @@ func New(opts Options) *Cluster {
 	for _, name := range []string{"default", "kube-node-lease", "kube-public", "kube-system"} {
 		c.spawn(namespaces, "", tree{"metadata": tree{"name": name}})
 	}
-	c.settle()
+	c.runControllers()
 	return c
 }
 

@@ -13,11 +13,11 @@ import (
 
 const controllerManager = "kube-controller-manager"
 
-// settle runs the controllers until they have nothing left to do.
-func (c *Cluster) settle() {
-	for len(c.unsettled) > 0 {
+// runControllers runs the controllers until they have nothing left to do.
+func (c *Cluster) runControllers() {
+	for len(c.unseen) > 0 {
 		touched := map[key]bool{}
-		for _, change := range c.unsettled {
+		for _, change := range c.unseen {
 			touched[change.key] = true
 			for _, o := range []*object{change.before, change.after} {
 				for _, owner := range cmp.Or(o, &object{}).GetOwnerReferences() {
@@ -31,7 +31,7 @@ func (c *Cluster) settle() {
 				touched[definitionKey(change.key.resource)] = true
 			}
 		}
-		c.unsettled = nil
+		c.unseen = nil
 		for _, k := range sortedKeys(touched) {
 			c.reconcile(k)
 		}

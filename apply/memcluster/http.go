@@ -161,7 +161,7 @@ func (c *Cluster) serve(req *http.Request, body []byte) (reply, error) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer c.settle()
+	defer c.runControllers()
 	r.resource = c.find(gvr)
 	switch res := r.resource; {
 	case res == nil, a.Subresource != "" && !slices.Contains(res.subresources(), a.Subresource),

@@ -71,7 +71,7 @@ func (c *Cluster) Script(scripts ...Script) error {
 	for _, k := range sortedKeys(c.objects[pods]) {
 		c.reconcile(k)
 	}
-	c.settle()
+	c.runControllers()
 	return nil
 }
 

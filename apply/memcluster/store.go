@@ -38,7 +38,7 @@ type store struct {
 	version    int64         // of the last change
 	changes    []change      // the most recent, with consecutive versions
 	changed    chan struct{} // closed and replaced by every change
-	unsettled  []change      // those that the controllers have yet to see
+	unseen  []change      // those that the controllers have yet to see
 }
 
 func newStore() store {
@@ -75,7 +75,7 @@ func (s *store) put(k key, o *object) {
 		s.changes = slices.Clone(s.changes[keptChanges:])
 	}
 	s.changes = append(s.changes, change{k, before, o})
-	s.unsettled = append(s.unsettled, change{k, before, o})
+	s.unseen = append(s.unseen, change{k, before, o})
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
