@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
@@ -39,44 +41,44 @@ type Addition struct {
 }
 
 // additions lists them for every object, and for one pod of each workload.
-func (w *work) additions(ctx context.Context, showSecrets bool) ([]Addition, error) {
-	found := make([][]Addition, len(w.steps))
-	err := parallel.Each(ctx, len(w.steps), w.workers, func(i int) (err error) {
-		s := w.steps[i]
-		if s.live == nil {
+func (c *Client) additions(ctx context.Context, objects []*plan.Object, showSecrets bool) ([]Addition, error) {
+	found := make([][]Addition, len(objects))
+	err := parallel.Each(ctx, len(objects), c.planner.Workers, func(i int) (err error) {
+		s := objects[i]
+		if s.Live == nil || s.Role != plan.Wanted {
 			return nil
 		}
-		live := s.live
+		live := s.Live
 		if !showSecrets {
-			live = (&apply.Change{Object: s.ref, Live: live}).Masked().Live
+			live = (&apply.Change{Object: s.Ref, Live: live}).Masked().Live
 		}
-		if found[i], err = additionsOf(live, s.desired, w.manager); err != nil {
+		if found[i], err = additionsOf(live, s.Desired, c.manager); err != nil {
 			return err
 		}
 		if status, _ := live.Object["status"].(map[string]any); len(status) > 0 {
-			found[i] = append(found[i], Addition{Object: s.ref, Path: merge.FieldPath("status"), Value: status, Origin: OriginStatus})
+			found[i] = append(found[i], Addition{Object: s.Ref, Path: merge.FieldPath("status"), Value: status, Origin: OriginStatus})
 		}
-		ofPod, err := w.podAdditions(ctx, s.live)
+		ofPod, err := c.podAdditions(ctx, s.Live)
 		found[i] = append(found[i], ofPod...)
 		return err
 	})
 	return slices.Concat(found...), err
 }
 
-func (w *work) podAdditions(ctx context.Context, workload *unstructured.Unstructured) ([]Addition, error) {
+func (c *Client) podAdditions(ctx context.Context, workload *unstructured.Unstructured) ([]Addition, error) {
 	value, _, _ := unstructured.NestedFieldNoCopy(workload.Object, "spec", "template")
 	template, _ := value.(map[string]any)
 	if len(nested.Maps(template, "spec", "containers")) == 0 {
 		return nil, nil
 	}
-	pods, _ := w.cluster.Pods(ctx, workload) // without the right to list pods, the list is shorter
+	pods, _ := c.cluster.Pods(ctx, workload) // without the permission to list pods, the list is shorter
 	if len(pods) == 0 {
 		return nil, nil
 	}
 	newest := slices.MaxFunc(pods, func(a, b *unstructured.Unstructured) int {
 		return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
 	})
-	wanted := editable(&unstructured.Unstructured{Object: template})
+	wanted := ownership.Editable(&unstructured.Unstructured{Object: template})
 	wanted.SetGroupVersionKind(newest.GroupVersionKind())
 	wanted.SetNamespace(newest.GetNamespace())
 	wanted.SetName(newest.GetName())

@@ -10,9 +10,12 @@ import (
 	"net/http"
 	"os"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/executor"
+	"github.com/fairlead-sdk/fairlead/action/internal/planner"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -45,14 +48,21 @@ type Options struct {
 // Client works on the releases of one cluster. It is immutable, and meant to
 // be shared: its operations reuse connections and API discovery.
 type Client struct {
-	cluster   *apply.Client
-	store     storage.Store
-	ownStore  bool // records are Secrets, written with the cluster's credentials
-	readiness map[schema.GroupKind]apply.Rule
-	manager   string
-	holder    string
-	workers   int
-	log       *slog.Logger
+	cluster  *apply.Client
+	store    storage.Store
+	planner  planner.Planner
+	executor executor.Executor
+	server   string
+	manager  string
+	holder   string
+	log      *slog.Logger
+}
+
+// readOnlyCluster is the cluster as the planner sees it.
+type readOnlyCluster struct{ *apply.Client }
+
+func (c readOnlyCluster) DryRunDelete(ctx context.Context, live *unstructured.Unstructured) error {
+	return c.Delete(ctx, live, apply.DeleteOptions{DryRun: true})
 }
 
 // New returns a client for the cluster that cfg describes, without contacting it.
@@ -62,13 +72,10 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		store:     opts.Store,
-		ownStore:  opts.Store == nil,
-		readiness: maps.Clone(opts.Readiness),
-		manager:   cmp.Or(opts.FieldManager, apply.DefaultFieldManager),
-		holder:    opts.Holder,
-		workers:   api.MaxInFlight(),
-		log:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		store:   opts.Store,
+		manager: cmp.Or(opts.FieldManager, apply.DefaultFieldManager),
+		holder:  opts.Holder,
+		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 	}
 	if c.holder == "" {
 		host, _ := os.Hostname() // without it, the process ID must do
@@ -78,11 +85,16 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.ownStore {
+	if opts.Store == nil {
 		if c.store, err = kube.New(cfg, kube.Options{HTTPClient: api.HTTPClient()}); err != nil {
 			return nil, err
 		}
 	}
+	if cfg != nil {
+		c.server = cfg.Host
+	}
+	c.planner = planner.Planner{Cluster: readOnlyCluster{c.cluster}, Workers: api.MaxInFlight(), RecordsAreSecrets: opts.Store == nil}
+	c.executor = executor.Executor{Cluster: c.cluster, Store: c.store, Readiness: maps.Clone(opts.Readiness), Workers: api.MaxInFlight()}
 	return c, nil
 }
 

@@ -44,13 +44,14 @@ func TestATemplatedCRDAndItsObjectsComeAndGoTogether(t *testing.T) {
 	r.equal(r.field("Gadget/g", "spec.colour"), "red")
 
 	r.kubectl("", "patch", "gadgets."+r.group+"/g", "--type=merge", "-p", `{"metadata":{"finalizers":["example.test/clean-up"]}}`)
-	_, err := r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{Run: action.RunOptions{Timeout: 2 * time.Second}})
-	r.contains(as[*apply.NotDeletedError](t, err).Error(), "example.test/clean-up")
-	if r.get("Deployment/web") == nil {
-		t.Fatal("the controller went before its custom resource")
-	}
-	r.kubectl("", "patch", "gadgets."+r.group+"/g", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
-	must(r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{Run: action.RunOptions{Wait: action.WaitReady}}))(t)
+	var controller string
+	must(r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{Run: action.RunOptions{Wait: action.WaitReady}, OnEvent: func(e action.Event) {
+		if e.Type == action.EventStatus && e.Object.Kind == "Gadget" && controller == "" {
+			controller = r.field("Deployment/web", "kind")
+			r.kubectl("", "patch", "gadgets."+r.group+"/g", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+		}
+	}}))(t)
+	r.equal(controller, "Deployment") // it was still there to finalize its custom resource
 	r.equal(r.field("Deployment/web", "kind")+r.field("CustomResourceDefinition/gadgets."+r.group, "kind")+r.history(), "absentabsent")
 }
 

@@ -1,11 +1,9 @@
 package action
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/merge"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -58,41 +56,43 @@ func (d *Drift) Empty() bool { return d == nil || len(d.Objects) == 0 }
 // nothing. Defaults, status and what admission or controllers add are not drift.
 func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) (*Drift, error) {
 	r := repair(key, RepairOptions{})
-	h, err := c.survey(ctx, r)
+	h, err := c.load(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	g, err := r.aim(ctx, h)
+	state, err := r.desire(ctx, h)
 	if err != nil {
 		return nil, err
 	}
-	// Refusals do not matter here: a user who may only read gets local predictions.
-	w := c.newWork(h, g)
-	if err := w.compare(ctx); err != nil {
-		return nil, err
+	compared, err := c.planner.Compare(ctx, h, state)
+	if err != nil {
+		return nil, publicError(err)
 	}
-	drift := &Drift{Key: key, Revision: g.record.Revision, Warnings: w.warnings}
-	for _, s := range slices.Concat(w.writing(), w.deletions) {
-		if object := s.drift(opts.ShowSecrets); object.Missing || object.Extra || len(object.Fields) > 0 {
+	drift := &Drift{Key: h.Key, Revision: state.Record.Revision, Warnings: compared.Warnings}
+	for _, o := range compared.Objects {
+		if !o.Changes() {
+			continue
+		}
+		if object := driftOf(o, opts.ShowSecrets); object.Missing || object.Extra || len(object.Fields) > 0 {
 			drift.Objects = append(drift.Objects, object)
 		}
 	}
 	if opts.Additions {
-		drift.Additions, err = w.additions(ctx, opts.ShowSecrets)
+		drift.Additions, err = c.additions(ctx, compared.Objects, opts.ShowSecrets)
 	}
 	return drift, err
 }
 
-func (s *step) drift(showSecrets bool) DriftedObject {
-	object := DriftedObject{Object: s.ref, Source: s.from.Source, Extra: s.change.Action == apply.Delete}
-	if object.Missing = s.live == nil || s.live.GetDeletionTimestamp() != nil && !object.Extra; object.Missing || object.Extra {
+func driftOf(o *plan.Object, showSecrets bool) DriftedObject {
+	object := DriftedObject{Object: o.Ref, Source: o.From.Source, Extra: o.Change.Action == apply.Delete}
+	if object.Missing = o.Live == nil || o.Live.GetDeletionTimestamp() != nil && !object.Extra; object.Missing || object.Extra {
 		return object
 	}
-	change := s.change
+	change := o.Change
 	if !showSecrets {
 		change = change.Masked()
 	}
-	ownership, err := merge.ReadOwnership(s.live.Object)
+	ownership, err := merge.ReadOwnership(o.Live.Object)
 	for _, field := range change.Fields {
 		drifted := DriftedField{Path: field.Path, Deployed: field.After, Live: field.Before}
 		if err == nil && field.Kind != merge.Added {
@@ -101,34 +101,4 @@ func (s *step) drift(showSecrets bool) DriftedObject {
 		object.Fields = append(object.Fields, drifted)
 	}
 	return object
-}
-
-// Repair puts the live objects back as the deployed revision has them. It runs
-// no hook and adds no revision.
-func (c *Client) Repair(ctx context.Context, key release.Key, opts RepairOptions) (*Result, error) {
-	return c.perform(ctx, repair(key, opts))
-}
-
-// PlanRepair returns what [Client.Repair] would do, and writes nothing.
-func (c *Client) PlanRepair(ctx context.Context, key release.Key, opts RepairOptions) (*Plan, error) {
-	return c.preview(ctx, repair(key, opts))
-}
-
-func repair(key release.Key, opts RepairOptions) request {
-	if opts.Apply.OnConflict == nil {
-		opts.Apply.OnConflict = apply.ForceAll
-	}
-	return request{key: key, op: OpRepair, run: opts.Run, onEvent: opts.OnEvent,
-		aim: func(_ context.Context, h *history) (*goal, error) {
-			deployed := h.deployed()
-			if deployed == nil || !h.installed() {
-				return nil, fmt.Errorf("a deployed revision of release %s: %w", key, ErrNotFound)
-			}
-			how := opts.Apply
-			if how.Method = cmp.Or(how.Method, methodOf(deployed)); how.Method != methodOf(deployed) {
-				return nil, fmt.Errorf("%w: only an upgrade can change the method", ErrInvalidOptions)
-			}
-			objects, err := storedObjects(deployed, nil)
-			return &goal{op: OpRepair, record: deployed, objects: objects, apply: how, run: opts.Run}, err
-		}}
 }

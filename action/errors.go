@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -24,18 +26,19 @@ var (
 	// ErrNoNamespace means that the release's namespace does not exist.
 	ErrNoNamespace = storage.ErrNoNamespace
 	// ErrInvalidOptions means that an argument or option makes no sense.
-	ErrInvalidOptions = errors.New("invalid options")
+	ErrInvalidOptions = plan.ErrInvalidOptions
 	// ErrStalePlan means that the release or its objects changed after the plan
 	// was made. Nothing was written: plan again.
 	ErrStalePlan = errors.New("the plan is stale")
+	// ErrOtherCluster means that a plan was made against another cluster.
+	// Nothing was written.
+	ErrOtherCluster = errors.New("the plan was made against another cluster")
 	// ErrBadPlan means that a saved plan is damaged, or of a newer format.
 	ErrBadPlan = errors.New("cannot read the saved plan")
 	// ErrOvertaken means that Helm, which knows no lock, rolled back or
 	// uninstalled the release during the operation.
-	ErrOvertaken = errors.New("another tool changed the release's history during the operation")
+	ErrOvertaken = history.ErrOvertaken
 )
-
-func notFound(key release.Key) error { return fmt.Errorf("release %s: %w", key, ErrNotFound) }
 
 // PreflightError lists all that stands in a plan's way. Use [errors.As] to
 // find the problems in it: [*apply.ConflictError], [*apply.RefusedError],
@@ -69,16 +72,7 @@ type ObjectError struct {
 	Err    error
 }
 
-func (e *ObjectError) Error() string {
-	text := e.Err.Error()
-	if e.Source != "" {
-		text = e.Source + ": " + text
-	}
-	for _, f := range e.Fields {
-		text += "\n" + strings.TrimRight(f.String(), "\n")
-	}
-	return text
-}
+func (e *ObjectError) Error() string { return (*plan.Problem)(e).Error() }
 
 func (e *ObjectError) Unwrap() error { return e.Err }
 
@@ -90,14 +84,9 @@ type OwnershipError struct {
 	Owner release.Key
 }
 
-func (e *OwnershipError) Error() string {
-	if e.Owner == (release.Key{}) {
-		return fmt.Sprintf("%s already exists and belongs to no release; adopt it to take ownership", e.Object)
-	}
-	return fmt.Sprintf("%s belongs to the release %s; adopt it to take ownership", e.Object, e.Owner)
-}
+func (e *OwnershipError) Error() string { return (*plan.OwnershipError)(e).Error() }
 
-// PermissionError lists the rights that an operation needs and the user lacks.
+// PermissionError lists the permissions that an operation needs and the user lacks.
 type PermissionError struct {
 	Missing []Permission
 }
@@ -107,20 +96,14 @@ type Permission struct {
 	Verb, Group, Resource, Namespace string
 }
 
-func (p Permission) String() string {
-	text := p.Verb + " " + strings.TrimSuffix(p.Resource+"."+p.Group, ".")
-	if p.Namespace != "" {
-		text += " in " + p.Namespace
-	}
-	return text
-}
+func (p Permission) String() string { return plan.Permission(p).String() }
 
 func (e *PermissionError) Error() string {
-	names := make([]string, len(e.Missing))
+	missing := make(plan.MissingPermissions, len(e.Missing))
 	for i, p := range e.Missing {
-		names[i] = p.String()
+		missing[i] = plan.Permission(p)
 	}
-	return "forbidden: the user may not " + strings.Join(names, ", ")
+	return missing.Error()
 }
 
 // Unwrap lets apimachinery's IsForbidden recognise the error, as it does a
@@ -139,14 +122,49 @@ type HookError struct {
 	Err  error
 }
 
-func (e *HookError) Error() string {
-	text := fmt.Sprintf("%s hook %s (%s) failed: %v", e.Event, e.Object, e.Source, e.Err)
-	for _, l := range e.Logs {
-		if lines := strings.TrimSpace(l.Text); lines != "" && !strings.Contains(text, lines) {
-			text += fmt.Sprintf("\nlog of %s, container %s:\n  %s", l.Pod, l.Container, strings.ReplaceAll(lines, "\n", "\n  "))
-		}
-	}
-	return text
-}
+func (e *HookError) Error() string { return (*plan.HookError)(e).Error() }
 
 func (e *HookError) Unwrap() error { return e.Err }
+
+// publicError replaces the errors of the planner and the executor by the
+// documented types. They come bare, or joined.
+//
+//nolint:errorlint // a wrapped error keeps its wrapper, and holds none of them
+func publicError(err error) error {
+	switch e := err.(type) {
+	case plan.Problems:
+		return errors.Join(publicProblems(e)...)
+	case *plan.Problem:
+		if e.Object == (apply.Ref{}) {
+			return publicError(e.Err)
+		}
+		return &ObjectError{Object: e.Object, Source: e.Source, Fields: e.Fields, Err: publicError(e.Err)}
+	case *plan.HookError:
+		return &HookError{Event: e.Event, Object: e.Object, Source: e.Source, Logs: e.Logs, Err: publicError(e.Err)}
+	case *plan.OwnershipError:
+		return (*OwnershipError)(e)
+	case plan.MissingPermissions:
+		missing := &PermissionError{}
+		for _, p := range e {
+			missing.Missing = append(missing.Missing, Permission(p))
+		}
+		return missing
+	case interface{ Unwrap() []error }:
+		if errors.As(err, new(plan.Problems)) || errors.As(err, new(*plan.Problem)) || errors.As(err, new(*plan.HookError)) {
+			var parts []error
+			for _, part := range e.Unwrap() {
+				parts = append(parts, publicError(part))
+			}
+			return errors.Join(parts...)
+		}
+	}
+	return err
+}
+
+func publicProblems(problems []plan.Problem) []error {
+	errs := make([]error, len(problems))
+	for i := range problems {
+		errs[i] = publicError(&problems[i])
+	}
+	return errs
+}

@@ -1,214 +1,110 @@
 package action
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
-	"sync"
-	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/release"
 )
 
-// execution carries out one piece of work.
-type execution struct {
-	*work
-	lease
-	events *progress
-	// revision is the execution's own copy of the goal's record.
-	revision *release.Release
-
-	mu     sync.Mutex // guards result while a stage runs
-	result *Result
-
-	stale      bool      // the cluster has changed since the steps were planned
-	raced      bool      // others wrote to the history while this run waited its turn
-	lastLooked time.Time // at the history
-	// finished holds, by manifest, the hooks that an interrupted run began and
-	// that have since succeeded.
-	finished map[string]*unstructured.Unstructured
-	showLogs bool // of every test
-}
-
-func newExecution(w *work, events *progress) *execution {
-	revision := copyRecord(w.record)
-	return &execution{work: w, events: events, revision: revision, finished: map[string]*unstructured.Unstructured{},
-		result: &Result{Operation: w.op, Release: revision, Left: w.left}}
-}
-
-// execute does the work under the lock. The order is what lets the next run
-// finish the job wherever this one is cut off: the record names an object
-// before it is written, and until after it is deleted.
-func (x *execution) execute(ctx context.Context) error {
-	if err := x.recoverHistory(ctx); err != nil {
-		return err
+// Execute carries out a plan, which may come from [ReadPlan]. Nothing is
+// rendered again: exactly the reviewed objects are applied. If the history has
+// moved, or the changes would no longer be the reviewed ones, it writes nothing
+// and gives [ErrStalePlan]. On another cluster it gives [ErrOtherCluster].
+func (c *Client) Execute(ctx context.Context, plan *Plan, opts ExecuteOptions) (*Result, error) {
+	if plan == nil || plan.state == nil {
+		return nil, fmt.Errorf("%w: the plan was not made by a Client or by ReadPlan", ErrInvalidOptions)
 	}
-	if x.stale {
-		if err := x.replan(ctx); err != nil {
-			return err
-		}
+	if plan.blocked != nil {
+		return nil, plan.blocked
 	}
-	switch {
-	case x.op == OpUninstall:
-		return x.remove(ctx)
-	case x.newRevision:
-		return x.addRevision(ctx)
-	}
-	if err := x.converge(ctx); err != nil {
-		return err
-	}
-	return x.supersede(x.revision.Revision)
-}
-
-func (x *execution) addRevision(ctx context.Context) error {
-	if err := x.begin(ctx); err != nil {
-		return err
-	}
-	returned := false
-	defer func() {
-		if !returned {
-			_ = x.recordFailure(errors.New("the program panicked")) // the panic is what the caller gets
-		}
-	}()
-	err := x.converge(ctx)
-	if err == nil {
-		err = x.checkHistory(ctx)
-	}
-	returned = true
-	if err != nil {
-		return x.fail(ctx, err)
-	}
-	return x.finish(ctx)
-}
-
-// converge brings the cluster to the goal.
-func (x *execution) converge(ctx context.Context) error {
-	if err := x.commitAll(ctx, x.crdSteps); err != nil {
-		return err
-	}
-	if err := x.runHooks(ctx, x.pre); err != nil {
-		return err
-	}
-	if x.hooksAhead {
-		x.hooksAhead = false
-		if err := x.replan(ctx); err != nil {
-			return err
-		}
-	}
-	if err := x.commitAll(ctx, x.steps); err != nil {
-		return err
-	}
-	if len(x.deletions) > 0 {
-		if err := x.checkHistory(ctx); err != nil {
-			return err
-		}
-		if err := x.refreshDeletions(ctx); err != nil {
-			return err
-		}
-		if err := x.deleteAll(ctx, x.deletions); err != nil {
-			return err
-		}
-	}
-	if err := x.awaitReady(ctx); err != nil {
-		return err
-	}
-	return x.runHooks(ctx, x.post)
-}
-
-// replan looks again at the objects, after hooks or a new namespace have changed
-// the cluster. It fails if the server now refuses one for good.
-func (x *execution) replan(ctx context.Context) error {
-	x.stale = false
-	steps := slices.DeleteFunc(slices.Clone(x.steps), func(s *step) bool { return s.stored != nil })
-	versions := make(map[*step]string, len(steps))
-	clear(x.kinds)
-	for _, s := range steps {
-		versions[s] = versionOf(s.live)
-		if s.unserved != nil {
-			if err := x.place(ctx, s, false); err != nil {
-				return err
+	return c.perform(ctx, request{key: plan.state.Record.Key, op: Operation(plan.state.Verb), options: plan.state.Options, onEvent: opts.OnEvent,
+		desire: func(ctx context.Context, h *history.History) (*desired.State, error) {
+			if err := c.checkCluster(ctx, h.Key, plan.cluster); err != nil {
+				return nil, err
 			}
+			if !slices.Equal(h.Versions(), plan.basis) {
+				return nil, fmt.Errorf("%w: the history of %s has changed", ErrStalePlan, h.Key)
+			}
+			return plan.reviewedState(h), nil
+		},
+		check: func(now *Plan) error {
+			if what := plan.differsFrom(now); what != "" {
+				return fmt.Errorf("%w: %s has changed", ErrStalePlan, what)
+			}
+			return nil
+		}})
+}
+
+// yieldedField is a conflict in an object that, once it was yielded, needed no write.
+type yieldedField struct {
+	Object apply.Ref `json:"object"`
+	Path   string    `json:"path"`
+}
+
+// reviewedState returns the plan's own desired state, with conflicts decided as they were.
+func (p *Plan) reviewedState(h *history.History) *desired.State {
+	state := *p.state
+	if stored := h.Loaded(state.Record.Revision); stored != nil && !state.NewRevision {
+		state.Record = stored
+	}
+	decided := map[yieldedField]apply.Resolution{}
+	for _, change := range p.revealed() {
+		for _, c := range change.Conflicts {
+			decided[yieldedField{c.Object, c.Path.String()}] = c.Resolution
 		}
 	}
-	if err := x.readLive(ctx, steps); err != nil {
-		return err
+	for _, field := range p.yielded {
+		decided[field] = apply.Yield
 	}
-	steps = slices.DeleteFunc(steps, func(s *step) bool { return s.refusal == nil && versions[s] == versionOf(s.live) })
-	if err := x.planSteps(ctx, steps); err != nil {
-		return err
+	if state.Options.OnConflict = nil; len(decided) > 0 {
+		state.Options.OnConflict = func(c apply.Conflict) apply.Resolution { return decided[yieldedField{c.Object, c.Path.String()}] }
 	}
-	x.judge(ctx)
-	x.flushWarnings(ctx)
-	return x.blocked()
+	return &state
 }
 
-func versionOf(live *unstructured.Unstructured) string {
-	if live == nil {
-		return ""
+// differsFrom names what a later plan does otherwise than p, if anything.
+func (p *Plan) differsFrom(later *Plan) string {
+	if !slices.Equal(p.basis, later.basis) {
+		return "the history"
 	}
-	return live.GetResourceVersion()
-}
-
-func (x *execution) awaitReady(ctx context.Context) error {
-	if !x.run.waits() {
-		return nil
+	reviewed := map[apply.Ref]string{}
+	for _, change := range p.revealed() {
+		reviewed[change.Object] = change.fingerprint()
 	}
-	var objects []*unstructured.Unstructured
-	for _, s := range x.steps {
-		if object := cmp.Or(s.stored, s.live); object != nil && s.skipped == "" {
-			objects = append(objects, object)
+	for _, change := range later.revealed() {
+		if change.fingerprint() != reviewed[change.Object] {
+			return change.Object.String()
 		}
+		delete(reviewed, change.Object)
 	}
-	return x.cluster.Wait(ctx, objects, x.waitOptions(ctx))
-}
-
-func (x *execution) waitOptions(ctx context.Context) apply.WaitOptions {
-	return apply.WaitOptions{Timeout: x.run.timeout(), Jobs: x.run.Wait == WaitJobs, Readiness: x.readiness, Secrets: x.secrets(),
-		OnStatus: func(s apply.Status) {
-			x.events.send(ctx, Event{Type: EventStatus, Object: s.Object, Status: s, Message: s.String()})
-		}}
-}
-
-// secrets returns the release's Secrets, whose values must not show in logs.
-func (w *work) secrets() []*unstructured.Unstructured {
-	steps := slices.Concat(w.steps, w.deletions)
-	for _, hook := range slices.Concat(w.pre, w.post) {
-		steps = append(steps, &hook.step)
+	if p.state.Verb == desired.Install { // the run itself creates the namespace before it takes the lock
+		delete(reviewed, apply.Ref{Kind: "Namespace", Name: p.state.Record.Namespace})
 	}
-	var found []*unstructured.Unstructured
-	for _, s := range steps {
-		if s.ref.Group == "" && s.ref.Kind == "Secret" {
-			found = append(found, s.desired, cmp.Or(s.live, s.desired))
-		}
+	for ref := range maps.Keys(reviewed) {
+		return ref.String()
 	}
-	return found
+	return ""
 }
 
-// done records a write and tells the caller.
-func (x *execution) done(ctx context.Context, s *step) {
-	change := s.report().masked()
-	x.mu.Lock()
-	x.result.Changes = append(x.result.Changes, change)
-	x.mu.Unlock()
-	x.events.send(ctx, Event{Type: EventChanged, Object: s.ref, Action: change.Action,
-		Message: fmt.Sprintf("%sd %s", strings.ToLower(string(change.Action)), s.ref)})
-}
-
-// flushWarnings tells the caller of the warnings that are new.
-func (x *execution) flushWarnings(ctx context.Context) {
-	for _, text := range x.warnings[len(x.result.Warnings):] {
-		x.result.Warnings = append(x.result.Warnings, text)
-		x.events.warn(ctx, text)
+// fingerprint identifies what a change does to which object. New values are left
+// out: they follow from the frozen manifest, or the server draws them each time.
+func (c Change) fingerprint() string {
+	sum := sha256.New()
+	fmt.Fprintln(sum, c.Action)
+	if c.Live == nil {
+		return string(sum.Sum(nil))
 	}
-}
-
-func (x *execution) warn(ctx context.Context, format string, args ...any) {
-	x.warnf(format, args...)
-	x.flushWarnings(ctx)
+	fmt.Fprintln(sum, c.Live.GetUID())
+	for _, field := range c.Fields {
+		before, _ := json.Marshal(field.Before) // it was decoded from JSON
+		fmt.Fprintf(sum, "%s %s %s\n", field.Path, field.Kind, before)
+	}
+	return string(sum.Sum(nil))
 }

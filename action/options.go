@@ -1,19 +1,12 @@
 package action
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/render"
-)
-
-const (
-	defaultTimeout    = 5 * time.Minute
-	defaultMaxHistory = 10
 )
 
 // DeployOptions configure [Client.Deploy], [Client.Install] and [Client.Upgrade].
@@ -43,6 +36,7 @@ type DeployOptions struct {
 
 	Apply   ApplyOptions
 	Run     RunOptions
+	Approve Approval
 	OnEvent func(Event)
 }
 
@@ -54,6 +48,7 @@ type RollbackOptions struct {
 
 	Apply   ApplyOptions
 	Run     RunOptions
+	Approve Approval
 	OnEvent func(Event)
 }
 
@@ -63,10 +58,13 @@ type UninstallOptions struct {
 	KeepHistory bool
 	// Cascade says what happens to the dependents of deleted objects.
 	Cascade Cascade
+	// DeleteHooks also deletes the objects that the release's hooks have left.
+	DeleteHooks bool
 	// NoPreflight skips the check of permissions before the first write.
 	NoPreflight bool
 
 	Run     RunOptions
+	Approve Approval
 	OnEvent func(Event)
 }
 
@@ -75,6 +73,7 @@ type RepairOptions struct {
 	// Apply.OnConflict defaults to forcing every field here.
 	Apply   ApplyOptions
 	Run     RunOptions
+	Approve Approval
 	OnEvent func(Event)
 }
 
@@ -82,6 +81,11 @@ type RepairOptions struct {
 type ExecuteOptions struct {
 	OnEvent func(Event)
 }
+
+// Approval is asked before the first write, about the very plan that will run.
+// If the plan changes before it can run, it is asked again. Its error stops the
+// operation, and is returned as it is. It is not asked if nothing is to be written.
+type Approval = func(*Plan) error
 
 // ApplyOptions say how objects are written.
 type ApplyOptions struct {
@@ -96,7 +100,8 @@ type ApplyOptions struct {
 	// Adopt takes over objects that exist but are not this release's.
 	Adopt bool
 	// Recreate deletes and creates again an object whose immutable fields
-	// change, unless it is a Namespace, a CRD or a volume claim.
+	// change, unless it is a Namespace, a CRD, a volume or a claim, or has the
+	// resource policy keep.
 	Recreate bool
 	// Always asks the server about objects that look unchanged too, and so
 	// meets admission policies that were added since they were written.
@@ -121,6 +126,9 @@ type RunOptions struct {
 	// TakeOver treats a revision that Helm has left pending as failed at once,
 	// not after an hour. Set it only when that Helm is known to be dead.
 	TakeOver bool
+	// DeleteContents lets a Namespace or CRD be deleted although it holds objects
+	// that are not the release's, which then go with it. By default it stays.
+	DeleteContents bool
 	// Description replaces the one that is recorded on success.
 	Description string
 }
@@ -142,12 +150,14 @@ const (
 type FailurePolicy string
 
 const (
-	// KeepOnFailure leaves things to be inspected. It is the default.
+	// KeepOnFailure leaves things to be inspected, except that the writes of an
+	// attempt that the server refuses halfway are reverted. It is the default.
 	KeepOnFailure FailurePolicy = ""
 	// CleanUpOnFailure deletes the objects that the failed attempt created.
 	CleanUpOnFailure FailurePolicy = "clean-up"
 	// RollBackOnFailure returns to the last good revision, or uninstalls a
-	// release that has none. It implies at least [WaitReady].
+	// release that the attempt installed. It deletes only what the attempt
+	// created, and implies at least [WaitReady].
 	RollBackOnFailure FailurePolicy = "roll-back"
 )
 
@@ -177,22 +187,11 @@ const (
 	CascadeOrphan Cascade = "orphan"
 )
 
-func (o RunOptions) timeout() time.Duration { return cmp.Or(o.Timeout, defaultTimeout) }
-
-func (o RunOptions) waits() bool { return o.Wait != NoWait || o.OnFailure == RollBackOnFailure }
-
-func (o RunOptions) validate() error {
-	if o.Timeout < 0 {
-		return fmt.Errorf("%w: the timeout %v is negative", ErrInvalidOptions, o.Timeout)
+// planOptions returns the options in the form that plans hold and save.
+func planOptions(a ApplyOptions, r RunOptions) plan.Options {
+	return plan.Options{
+		Method: a.Method, Adopt: a.Adopt, Recreate: a.Recreate, Always: a.Always, NoPreflight: a.NoPreflight, OnConflict: a.OnConflict,
+		Wait: string(r.Wait), Timeout: r.Timeout, NoHooks: r.NoHooks, OnFailure: string(r.OnFailure),
+		MaxHistory: r.MaxHistory, TakeOver: r.TakeOver, Description: r.Description, DeleteContents: r.DeleteContents,
 	}
-	return cmp.Or(
-		oneOf("wait policy", o.Wait, WaitReady, WaitJobs),
-		oneOf("failure policy", o.OnFailure, CleanUpOnFailure, RollBackOnFailure))
-}
-
-func oneOf[T ~string](what string, got T, allowed ...T) error {
-	if got == "" || slices.Contains(allowed, got) {
-		return nil
-	}
-	return fmt.Errorf("%w: the %s %q is not one of %q", ErrInvalidOptions, what, got, allowed)
 }

@@ -1,8 +1,13 @@
 package action
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/action/internal/planner"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/release"
 )
@@ -18,6 +23,8 @@ const (
 	OpUninstall Operation = "uninstall"
 	OpRepair    Operation = "repair"
 	OpTest      Operation = "test"
+	// OpRevert takes back the writes of a failed attempt, with no hook and no new revision.
+	OpRevert Operation = "revert"
 )
 
 // Plan is all that an operation would do. Its fields are a report, with the
@@ -35,7 +42,7 @@ type Plan struct {
 	// Chart is the chart's name and version, as "web-1.2.0".
 	Chart  string       `json:"chart,omitempty"`
 	Method apply.Method `json:"method,omitempty"`
-	// Changes are the writes, in order.
+	// Changes are the writes in Helm's order of kinds, and then the deletions.
 	Changes []Change `json:"changes"`
 	// Unchanged counts the release's objects that need no write.
 	Unchanged int `json:"unchanged,omitempty"`
@@ -50,11 +57,12 @@ type Plan struct {
 	// Problems are the messages of the [*PreflightError], if there is one.
 	Problems []string `json:"problems,omitempty"`
 
-	goal     *goal
+	state    *desired.State
+	cluster  clusterIdentity
 	yielded  []yieldedField
-	blocked  error           // the *PreflightError
-	basis    []mark          // the history that the plan was made against
-	revealed func() []Change // Changes without masks, out of reach of printing
+	blocked  error             // the *PreflightError
+	basis    []history.Version // the history that the plan was made against
+	revealed func() []Change   // Changes without masks, out of reach of printing
 }
 
 // Change is the write of one object.
@@ -62,8 +70,9 @@ type Change struct {
 	apply.Change
 	// Source is the template or file that the object comes from.
 	Source string `json:"source,omitempty"`
-	// Deferred says why the server cannot accept the change until more of the
-	// plan has run. The fields of a deferred change are predicted locally.
+	// Deferred is set if the server refuses the change as things stand. It gives
+	// the server's words, and says when the change is tried again. The fields of
+	// a deferred change are predicted locally.
 	Deferred string `json:"deferred,omitempty"`
 }
 
@@ -96,7 +105,7 @@ type Result struct {
 	Changes  []Change
 	Left     []Leftover
 	Warnings []string
-	// Undo is the rollback or uninstall that [RollBackOnFailure] made.
+	// Undo is the rollback, uninstall or revert that followed a failure.
 	Undo *Result
 }
 
@@ -119,12 +128,12 @@ func (p *Plan) WithSecrets() *Plan {
 // Record returns the revision as the plan would store it, or the current one
 // where it adds none. It holds the release's values and Secrets.
 func (p *Plan) Record() *release.Release {
-	if p == nil || p.goal == nil {
+	if p == nil || p.state == nil {
 		return nil
 	}
-	r := copyRecord(p.goal.record)
-	if p.goal.newRevision {
-		p.goal.markPending(r)
+	r := history.Copy(p.state.Record)
+	if p.state.NewRevision {
+		history.MarkPending(r, planner.PendingStatus(p.state.Verb))
 	}
 	return r
 }
@@ -146,43 +155,49 @@ func masked(changes []Change) []Change {
 	return out
 }
 
-// report returns the work as a plan, and the error that stands in its way.
-func (w *work) report() (*Plan, error) {
-	metadata := w.record.Chart.Metadata
-	p := &Plan{Operation: w.op, Key: w.history.key, Revision: w.record.Revision, NewRevision: w.newRevision,
-		Chart: metadata.Name + "-" + metadata.Version, Method: w.apply.Method, Left: slices.Clone(w.left),
-		DroppedValues: w.dropped, Warnings: slices.Clone(w.warnings), goal: w.goal, basis: marks(w.history.entries)}
+// newPlan returns what callers see of a plan.
+func newPlan(state *desired.State, planned *plan.Plan) *Plan {
+	metadata := state.Record.Chart.Metadata
+	p := &Plan{Operation: Operation(state.Verb), Key: planned.History.Key, Revision: state.Record.Revision, NewRevision: state.NewRevision,
+		Chart: metadata.Name + "-" + metadata.Version, Method: state.Options.Method, DroppedValues: state.DroppedValues,
+		state: state, basis: planned.History.Versions()}
 	var changes []Change
-	for _, s := range slices.Concat(w.writing(), w.deletions) {
-		changes = append(changes, s.report())
-	}
-	p.setChanges(changes)
-	for _, s := range w.steps {
-		if !s.writes() {
+	for _, o := range planned.Objects {
+		if o.Changes() {
+			changes = append(changes, changeOf(o))
+		} else if o.Role == plan.Wanted && o.Change != nil {
 			p.Unchanged++
-			for _, c := range s.change.Conflicts {
-				p.yielded = append(p.yielded, yieldedField{s.ref, c.Path.String()})
+			for _, c := range o.Change.Conflicts {
+				p.yielded = append(p.yielded, yieldedField{o.Ref, c.Path.String()})
 			}
 		}
 	}
-	for _, hook := range slices.Concat(w.pre, w.post) {
-		p.Hooks = append(p.Hooks, Hook{Event: hook.event, Object: hook.ref, Source: hook.from.Source, Weight: hook.weight,
-			Replaces: hook.live != nil && hook.replaces()})
+	p.setChanges(changes)
+	for _, h := range planned.Hooks {
+		p.Hooks = append(p.Hooks, Hook{Event: h.Event, Object: h.Ref, Source: h.From.Source, Weight: h.Weight, Replaces: h.Replaces})
 	}
-	for _, problem := range w.problems {
-		p.Problems = append(p.Problems, problem.Error())
+	for _, left := range planned.Left {
+		p.Left = append(p.Left, Leftover(left))
 	}
-	p.blocked = w.blocked()
-	return p, p.blocked
+	for _, warning := range planned.Warnings {
+		if !slices.Contains(p.Warnings, warning) {
+			p.Warnings = append(p.Warnings, warning)
+		}
+	}
+	if len(planned.Problems) > 0 {
+		blocked := &PreflightError{Problems: publicProblems(planned.Problems)}
+		for _, problem := range blocked.Problems {
+			p.Problems = append(p.Problems, problem.Error())
+		}
+		p.blocked = blocked
+	}
+	return p
 }
 
-func (s *step) report() Change {
-	return Change{Change: *s.change, Source: s.from.Source, Deferred: s.deferred}
-}
-
-func (w *work) blocked() error {
-	if len(w.problems) == 0 {
-		return nil
+func changeOf(o *plan.Object) Change {
+	change := Change{Change: *o.Change, Source: o.From.Source}
+	if o.Deferred != "" {
+		change.Deferred = fmt.Sprintf("%v; %s", o.Refusal, o.Deferred)
 	}
-	return &PreflightError{Problems: w.problems}
+	return change
 }

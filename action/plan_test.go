@@ -137,7 +137,7 @@ func TestSavedPlanFiles(t *testing.T) {
 		golden[:len(golden)/2]: "damaged",
 		`{"kind": "Pod"}`:      "format",
 		strings.Replace(golden, "made-up", "made-it", 1):           "checksum",
-		strings.Replace(golden, `"version": 1`, `"version": 2`, 1): "version 2",
+		strings.Replace(golden, `"version": 1`, `"version": 3`, 1): "version 3",
 	} {
 		if _, err := action.ReadPlan(strings.NewReader(text)); !errors.Is(err, action.ErrBadPlan) || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)

@@ -46,8 +46,10 @@ func TestMissingPermissionsAreListedUpFront(t *testing.T) {
 		text := fmt.Sprint(as[*action.PermissionError](t, r.refused(r.source(documents...), plain)).Missing)
 		return strings.ReplaceAll(text, " in "+r.key.Namespace, ",")
 	}
-	r.equal(missing(configMap("a", "2"), deployment("1", "", "")), "[create deployments.apps, delete services, patch deployments.apps,]")
-	r.contains(missing(configMap("a", "2"), job("j", "1", "")), "get jobs.batch", "create jobs.batch", "delete services")
+	r.equal(missing(configMap("a", "2"), deployment("1", "", "")), "[create deployments.apps, patch deployments.apps,]")
+	r.contains(missing(configMap("a", "2"), job("j", "1", "")), "get jobs.batch", "create jobs.batch")
+	_, err := r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{})
+	r.contains(as[*action.PermissionError](t, err).Error(), "delete configmaps", "delete services")
 
 	r.deploy(r.source(configMap("a", "2"), service("s", 80, "")), action.DeployOptions{CreateNamespace: true})
 	r.kubectl("", "patch", "service/s", "-p", `{"spec":{"ports":[{"port":80,"$patch":"delete"},{"port":81}]}}`)
@@ -56,7 +58,7 @@ func TestMissingPermissionsAreListedUpFront(t *testing.T) {
 	}
 }
 
-func TestTheReleaseCuresItsOwnRefusals(t *testing.T) {
+func TestARefusalIsDeferredUntilItsInputHasChanged(t *testing.T) {
 	pod := "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {serviceAccountName: runner, containers: [{name: c, image: example.invalid/c}]}"
 	account := "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: runner}"
 	limit := "apiVersion: v1\nkind: LimitRange\nmetadata: {name: l}\nspec: {limits: [{type: PersistentVolumeClaim, max: {storage: %s} }]}"
@@ -129,5 +131,10 @@ webhooks:
 		}
 	}}))(t)
 	r.equal(r.field("Gadget/g", "spec.size"), "1")
-	r.contains(r.refused(r.source(append(base, gadget("size: 13"), configMap("a", "1"))...), plain).Error(), "unlucky")
+	r.contains(r.refused(r.source(append(base, gadget("size: 13"))...), plain).Error(), "unlucky")
+
+	// The webhook might want the ConfigMap first. It does not, so that goes again.
+	result, err := r.try(r.source(append(base, gadget("size: 13"), configMap("a", "1"))...), plain)
+	r.contains(as[*apply.RefusedError](t, err).Message, "unlucky")
+	r.equal(fmt.Sprint(len(result.Changes), " ", result.Undo.Operation, " ", r.configMaps()+r.history()), "1 revert 1:superseded 2:deployed 3:failed")
 }

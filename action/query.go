@@ -7,9 +7,8 @@ import (
 	"regexp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
@@ -47,7 +46,7 @@ func (c *Client) History(ctx context.Context, key release.Key) ([]release.Summar
 		return nil, err
 	}
 	summaries := make([]release.Summary, len(entries))
-	err = parallel.Each(ctx, len(entries), recordReaders, func(i int) error {
+	err = parallel.Each(ctx, len(entries), history.Readers, func(i int) error {
 		r, err := c.store.Get(ctx, key, entries[i].Revision)
 		if err == nil {
 			summaries[i] = r.Summary()
@@ -65,13 +64,16 @@ func (c *Client) Get(ctx context.Context, key release.Key, revision int) (*relea
 	if err != nil {
 		return nil, err
 	}
-	h := &history{key: key, entries: entries}
 	if revision < 0 {
 		return nil, fmt.Errorf("%w: revision %d is negative", ErrInvalidOptions, revision)
 	} else if revision == 0 {
-		revision = h.last().Revision
+		revision = entries[len(entries)-1].Revision
 	}
-	return c.readRevision(ctx, h, revision)
+	r, err := c.store.Get(ctx, key, revision)
+	if errors.Is(err, storage.ErrNotFound) {
+		return nil, fmt.Errorf("revision %d of release %s: %w", revision, key, ErrNotFound)
+	}
+	return r, err
 }
 
 func (c *Client) entries(ctx context.Context, key release.Key) ([]storage.Entry, error) {
@@ -83,57 +85,7 @@ func (c *Client) entries(ctx context.Context, key release.Key) ([]storage.Entry,
 		return nil, err
 	}
 	if len(entries) == 0 {
-		return nil, notFound(key)
+		return nil, desired.NotFound(key)
 	}
 	return entries, nil
-}
-
-// Status is a release's newest revision, and how its objects fare.
-type Status struct {
-	Release *release.Release
-	// Objects say of each object whether it is ready and, if not, why.
-	Objects []apply.Status
-}
-
-// Ready reports whether the release is deployed and all of its objects are ready.
-func (s *Status) Ready() bool {
-	return s != nil && s.Release != nil && s.Release.Status == release.Deployed &&
-		!slices.ContainsFunc(s.Objects, func(o apply.Status) bool { return o.State != apply.Ready })
-}
-
-// Status looks at a release's objects now, and diagnoses those that are not ready.
-func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
-	r, err := c.Get(ctx, key, 0)
-	if err != nil {
-		return nil, err
-	}
-	status := &Status{Release: r}
-	if r.Status == release.Uninstalled {
-		return status, nil
-	}
-	w, err := c.inspect(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	var objects []*unstructured.Unstructured
-	for _, s := range w.steps {
-		objects = append(objects, s.desired)
-	}
-	status.Objects, err = c.cluster.Status(ctx, objects, apply.WaitOptions{Jobs: true, Readiness: c.readiness, Secrets: w.secrets()})
-	for i, o := range status.Objects {
-		if o.State == apply.Missing && w.steps[i].expires() && r.Status == release.Deployed {
-			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "removed after it ran, as its TTL asks"
-		}
-	}
-	return status, err
-}
-
-// inspect returns a revision's objects as steps that have not been planned.
-func (c *Client) inspect(ctx context.Context, r *release.Release) (*work, error) {
-	objects, err := storedObjects(r, nil)
-	if err != nil {
-		return nil, err
-	}
-	w := c.newWork(&history{key: r.Key}, &goal{op: OpTest, record: r, objects: objects, apply: ApplyOptions{Method: methodOf(r)}})
-	return w, w.gather(ctx)
 }

@@ -1,222 +1,213 @@
 package action
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/executor"
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 )
 
 const (
-	// freshFor is how long a plan is trusted while waiting for the lock.
+	// freshFor is how long a plan is trusted while waiting for approval or the lock.
 	freshFor = 2 * time.Second
-	// writeGrace is how long after a cancel the writes in flight may take to end,
-	// so that none lands after the call has returned.
-	writeGrace = 3 * time.Second
-	// closingTime bounds recording the outcome, and unlocking.
-	closingTime = 20 * time.Second
+	// maxRestarts bounds how often a run starts over because another wrote first.
+	maxRestarts = 20
 )
 
 // request is an operation that a caller asked for.
 type request struct {
 	key     release.Key
 	op      Operation
-	aim     aim
-	run     RunOptions
+	options plan.Options
+	// desire returns the state that the operation wants, given the history.
+	desire  func(context.Context, *history.History) (*desired.State, error)
+	approve Approval
 	onEvent func(Event)
-	invalid error // what is wrong with the arguments
-	quiet   bool  // the history shows no operation under way
-	// check, if set, must accept the work before it is done.
-	check func(*work) error
-}
-
-// survey reads the history while discovery warms up.
-func (c *Client) survey(ctx context.Context, r request) (h *history, err error) {
-	if err := c.readyFor(ctx, r.key); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(r.invalid, r.run.validate()); err != nil {
-		return nil, err
-	}
-	err = parallel.All(ctx,
-		func() (err error) { h, err = c.readHistory(ctx, r.key); return err },
-		func() error { _, _ = c.cluster.Discover(ctx); return nil }) // whoever needs the answer reports a failure
-	return h, err
-}
-
-func (c *Client) planFor(ctx context.Context, r request, h *history) (*work, error) {
-	g, err := r.aim(ctx, h)
-	if err != nil {
-		return nil, err
-	}
-	return c.plan(ctx, h, g)
+	// invalid is what is wrong with the arguments.
+	invalid error
+	// check, if set, must accept each plan, also one with problems.
+	check func(*Plan) error
 }
 
 // preview plans an operation and stops there.
 func (c *Client) preview(ctx context.Context, r request) (*Plan, error) {
-	h, err := c.survey(ctx, r)
+	h, err := c.load(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	w, err := c.planFor(ctx, r, h)
+	var p *Plan
+	var identity clusterIdentity
+	err = parallel.All(ctx,
+		func() error { identity = c.identify(ctx, h.Key); return nil },
+		func() error {
+			state, err := r.desire(ctx, h)
+			if err == nil {
+				p, _, err = c.plan(ctx, h, state)
+			}
+			return err
+		})
 	if err != nil {
 		return nil, err
 	}
-	if last := h.last(); last.Status.IsPending() {
-		w.warnf("revision %d is %s: if that operation is still running, this plan will be stale", last.Revision, last.Status)
+	if last := h.Last(); last.Status.IsPending() {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("revision %d is %s: if that operation is still running, this plan will be stale", last.Revision, last.Status))
 	}
-	return w.report()
+	p.cluster = identity
+	return p, p.blocked
+}
+
+// plan returns a plan both as callers see it and as the executor runs it.
+func (c *Client) plan(ctx context.Context, h *history.History, state *desired.State) (*Plan, *plan.Plan, error) {
+	planned, err := c.planner.Plan(ctx, h, state)
+	if err != nil {
+		return nil, nil, publicError(err)
+	}
+	return newPlan(state, planned), planned, nil
+}
+
+// operation is one call of a verb that writes.
+type operation struct {
+	client   *Client
+	request  request
+	observer *observer
+
+	// These describe the latest plan that was accepted.
+	report    *Plan
+	plan      *plan.Plan
+	plannedAt time.Time
+	run       *executor.Run
 }
 
 // perform plans an operation and executes it. The lock is taken only when there is
 // something to write.
-func (c *Client) perform(ctx context.Context, r request) (result *Result, err error) {
+func (c *Client) perform(ctx context.Context, r request) (_ *Result, err error) {
 	if err := c.ready(ctx); err != nil {
 		return nil, err
 	}
-	events := &progress{key: r.key, op: r.op, onEvent: r.onEvent, log: c.log}
-	defer func(start time.Time) { events.finished(ctx, start, result, err) }(time.Now())
-	h, err := c.survey(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	var x *execution
-	// Beside a running operation, a plan would describe a state that is passing.
-	if status := h.last().Status; !status.IsPending() && status != release.Uninstalling {
-		x, err = c.prepare(ctx, r, h, events)
-		switch {
-		case err != nil && !c.hasMoved(ctx, h):
-			return nil, err
-		case err != nil:
-			x = nil
-		case x.idle():
-			return x.result, x.awaitReady(ctx)
-		default:
-			if err := x.createNamespace(ctx); err != nil {
-				return x.result, err
-			}
-		}
-	}
-	planned := time.Now()
-	r.quiet = !h.last().Status.IsPending()
-	err = c.locked(ctx, r, events, func(ctx context.Context, l lease) error {
-		if x != nil && (time.Since(planned) > freshFor || c.hasMoved(ctx, h)) {
-			x = nil
-		}
-		return c.executeLocked(ctx, r, l, events, h, &x)
-	})
-	if x == nil {
-		return nil, err
-	}
-	return x.result, err
+	o := &operation{client: c, request: r, observer: c.newObserver(ctx, r.key, r.op, r.onEvent)}
+	defer func(start time.Time) { o.observer.finished(start, err) }(time.Now())
+	err = o.perform(ctx)
+	return o.observer.result, err
 }
 
-// executeLocked executes *x, planning first if it is nil, and again if Helm
-// takes the revision's number.
-func (c *Client) executeLocked(ctx context.Context, r request, l lease, events *progress, surveyed *history, x **execution) error {
-	for tries := 1; ; tries++ {
-		if *x == nil || !(*x).history.tidy() {
-			h, err := c.awaitHelm(ctx, r, events)
-			if err != nil {
-				return err
-			}
-			if *x, err = c.prepare(ctx, r, h, events); err != nil {
-				return err
-			}
-			(*x).raced = !slices.Equal(marks(h.entries), marks(surveyed.entries))
+func (o *operation) perform(ctx context.Context) error {
+	h, err := o.client.load(ctx, o.request)
+	if err != nil {
+		return err
+	}
+	// Beside a running operation, a plan would describe a state that is passing.
+	if status := h.Last().Status; !status.IsPending() && status != release.Uninstalling {
+		report, planned, err := o.prepare(ctx, h)
+		if err == nil {
+			err = o.start(ctx, report, planned)
+		} else if h.HasChanged(ctx) {
+			err = nil
 		}
-		(*x).lease = l
-		err := (*x).execute(ctx)
-		if !errors.Is(err, storage.ErrExists) || tries == 20 {
+		if err != nil {
 			return err
 		}
-		*x = nil
 	}
+	if o.plan != nil && o.plan.ReadOnly {
+		return o.locked(history.NoLock(ctx), func(lock *history.Lock) error { return o.execute(lock, false) })
+	}
+	lock, err := o.lock(ctx, h)
+	if err != nil {
+		return o.unstarted(err)
+	}
+	return o.locked(lock, func(lock *history.Lock) error { return o.executeLocked(lock, h) })
 }
 
-// prepare plans an operation for execution.
-func (c *Client) prepare(ctx context.Context, r request, h *history, events *progress) (*execution, error) {
-	w, err := c.planFor(ctx, r, h)
-	if err != nil {
-		return nil, err
-	}
-	if r.check != nil {
-		if err := r.check(w); err != nil {
-			return nil, err
+// executeLocked plans again if the plan is old, and whenever the history has moved.
+func (o *operation) executeLocked(lock *history.Lock, first *history.History) error {
+	ctx := lock.Running
+	stale := o.plan == nil || !first.Consistent() || time.Since(o.plannedAt) > freshFor
+	for restarts := 0; ; restarts, stale = restarts+1, true {
+		if stale {
+			if err := o.planLocked(ctx); err != nil {
+				return o.unstarted(err)
+			}
+		}
+		err := o.execute(lock, !slices.Equal(o.plan.History.Versions(), first.Versions()))
+		if !errors.Is(err, history.ErrChanged) || restarts == maxRestarts {
+			return o.undo(lock, err)
 		}
 	}
-	plan, err := w.report()
-	x := newExecution(w, events)
-	events.planned(ctx, plan)
-	x.flushWarnings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return x, nil
 }
 
-// hasMoved reports whether the stored history may differ from h.
-func (c *Client) hasMoved(ctx context.Context, h *history) bool {
-	entries, err := c.store.History(ctx, h.key)
-	return err != nil && ctx.Err() == nil || err == nil && !slices.Equal(marks(entries), marks(h.entries))
-}
-
-// lease holds the contexts of a run that has the lock.
-type lease struct {
-	// held lasts as long as the lock, whether or not the caller has cancelled.
-	held context.Context
-	// writes is held, but ends writeGrace after the caller has cancelled.
-	writes context.Context
-}
-
-// closing returns the context for recording an outcome.
-func (l lease) closing() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(l.held, closingTime)
-}
-
-// locked calls fn with the release's lock, under a context that also ends if
-// the lock is lost. The lock is released even if fn panics.
-func (c *Client) locked(ctx context.Context, r request, events *progress, fn func(context.Context, lease) error) (err error) {
-	held, unlock, err := c.lock(ctx, r, events)
-	if r.op == OpUninstall && r.quiet && (overQuota(err) || errors.Is(err, storage.ErrNoNamespace)) {
-		// Where no lock can be created, no other run can begin either; and an
-		// uninstall is how room is made, or a dying namespace cleared.
-		held, unlock, err = context.WithoutCancel(ctx), func(context.Context) error { return nil }, nil
+func (o *operation) planLocked(ctx context.Context) error {
+	read := func() (*history.History, error) { return o.client.readHistory(ctx, o.request.key) }
+	var h *history.History
+	var err error
+	if o.request.options.TakeOver {
+		h, err = read()
+	} else {
+		h, err = history.ReadWhenIdle(ctx, o.request.options.WaitLimit(), read, func(message string) { o.observer.Blocked(apply.Ref{}, message) })
 	}
 	if err != nil {
 		return err
 	}
-	defer func() {
-		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingTime)
-		defer cancel()
-		// A lock that cannot be released expires, so the outcome stands.
-		if err := unlock(closing); err != nil {
-			c.log.WarnContext(ctx, "releasing the lock failed", "release", r.key, "error", err)
+	report, planned, err := o.prepare(ctx, h)
+	if err != nil {
+		return err
+	}
+	return o.start(ctx, report, planned)
+}
+
+// unstarted drops the result of a plan that has written nothing.
+func (o *operation) unstarted(err error) error {
+	if result := o.observer.result; result != nil && len(result.Changes) == 0 {
+		o.observer.result = nil
+	}
+	return err
+}
+
+// prepare plans the operation. While the history stands, nothing is rendered twice.
+func (o *operation) prepare(ctx context.Context, h *history.History) (*Plan, *plan.Plan, error) {
+	var state *desired.State
+	var err error
+	if o.report != nil && slices.Equal(h.Versions(), o.report.basis) {
+		state = o.report.state
+	} else if state, err = o.request.desire(ctx, h); err != nil {
+		return nil, nil, err
+	}
+	report, planned, err := o.client.plan(ctx, h, state)
+	if err == nil && o.request.check != nil {
+		err = o.request.check(report)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	report.cluster.Server = o.client.server
+	o.observer.planned(report)
+	return report, planned, report.blocked
+}
+
+// start has a plan approved, and runs what comes before the lock.
+func (o *operation) start(ctx context.Context, report *Plan, planned *plan.Plan) error {
+	plannedAt := time.Now()
+	if approve := o.request.approve; approve != nil && !planned.ReadOnly && (o.report == nil || o.report.differsFrom(report) != "") {
+		report.cluster = o.client.identify(ctx, report.Key) // it may be saved
+		if err := approve(report); err != nil {
+			return err
 		}
-	}()
-	running, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	defer context.AfterFunc(held, func() { stop(context.Cause(held)) })()
-	writes, stopWrites := context.WithCancelCause(held)
-	defer stopWrites(nil)
-	defer context.AfterFunc(ctx, func() {
-		select {
-		case <-time.After(writeGrace):
-			stopWrites(context.Cause(ctx))
-		case <-writes.Done():
-		}
-	})()
-	return fn(running, lease{held: held, writes: writes})
+	}
+	o.report, o.plan, o.plannedAt, o.run = report, planned, plannedAt, o.client.executor.Start(planned, o.observer)
+	o.observer.start(report)
+	return publicError(o.run.Setup(ctx))
 }
 
 // lock waits for the lock, and tells the caller if that takes a while.
-func (c *Client) lock(ctx context.Context, r request, events *progress) (context.Context, func(context.Context) error, error) {
+func (o *operation) lock(ctx context.Context, h *history.History) (*history.Lock, error) {
 	got, told := make(chan struct{}), make(chan struct{})
 	defer func() { close(got); <-told }()
 	go func() {
@@ -224,47 +215,80 @@ func (c *Client) lock(ctx context.Context, r request, events *progress) (context
 		defer func() { _ = recover() }() // only the caller's goroutine may pass a callback's panic on
 		select {
 		case <-time.After(time.Second):
-			events.send(ctx, Event{Type: EventBlocked, Message: fmt.Sprintf("waiting for another operation on %s", r.key)})
+			o.observer.Blocked(apply.Ref{}, fmt.Sprintf("waiting for another operation on %s", h.Key))
 		case <-got:
 		}
 	}()
-	waiting, cancel := context.WithTimeout(ctx, r.run.timeout())
-	defer cancel()
-	return c.store.Lock(waiting, r.key, c.holder)
-}
-
-// awaitHelm returns the history once no Helm is at work on the release. Helm
-// knows no lock, so its pending record is the only sign.
-func (c *Client) awaitHelm(ctx context.Context, r request, events *progress) (*history, error) {
-	deadline := time.Now().Add(r.run.timeout())
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
-		h, err := c.readHistory(ctx, r.key)
-		if err != nil {
-			return nil, err
-		}
-		pending, busy := h.foreignPending()
-		if !busy || r.run.TakeOver {
-			return h, nil
-		}
-		holder := fmt.Sprintf("Helm, whose revision %d is %s", pending.Revision, pending.Status)
-		if time.Now().After(deadline) {
-			return nil, &storage.BusyError{Key: r.key, Holder: holder,
-				Err: fmt.Errorf("%w; if that Helm is dead, take the revision over, which happens by itself after an hour", context.DeadlineExceeded)}
-		}
-		if pause == 50*time.Millisecond {
-			events.send(ctx, Event{Type: EventBlocked, Message: "waiting for " + holder + "; if that Helm is dead, take the revision over"})
-		}
-		if err := sleep(ctx, min(pause, time.Until(deadline))); err != nil {
-			return nil, &storage.BusyError{Key: r.key, Holder: holder, Err: err}
-		}
+	if o.plan != nil {
+		ctx = storage.WithLockLabels(ctx, o.plan.Record.Labels)
+	} else if latest := h.Latest(); latest != nil {
+		ctx = storage.WithLockLabels(ctx, latest.Labels)
 	}
+	return history.Acquire(ctx, o.client.store, h.Key, o.client.holder, o.request.options.WaitLimit())
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
+// locked calls fn, and releases the lock even if it panics.
+func (o *operation) locked(lock *history.Lock, fn func(*history.Lock) error) error {
+	defer func() {
+		// A lock that cannot be released expires, so the outcome stands.
+		if err := lock.Release(); err != nil {
+			o.client.log.WarnContext(lock.Running, "releasing the lock failed", "release", o.request.key, "error", err)
+		}
+	}()
+	return fn(lock)
+}
+
+func (o *operation) execute(lock *history.Lock, contended bool) error {
+	err := o.run.Execute(lock, contended)
+	o.observer.result.Release, o.observer.result.NewRevision = o.run.Record()
+	return err
+}
+
+// undo runs the plan that follows a failure, if any does, and returns the error
+// as callers see it.
+func (o *operation) undo(lock *history.Lock, cause error) error {
+	if cause == nil {
 		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
+	attempt := desired.Attempt{Plan: o.plan, Progress: o.run.Progress(), Err: cause}
+	err, result := o.failure(cause), o.observer.result
+	if !result.NewRevision || lock.Running.Err() != nil || !attempt.NeedsUndo() {
+		return err
+	}
+	back := &operation{client: o.client, observer: o.client.newObserver(lock.Running, o.request.key, o.report.Operation, o.request.onEvent)}
+	back.request = request{key: o.plan.History.Key, options: plan.Options{TakeOver: true},
+		desire: func(ctx context.Context, h *history.History) (*desired.State, error) {
+			return desired.ForUndo(ctx, h, attempt)
+		}}
+	undoErr := back.planLocked(lock.Running)
+	if undoErr == nil && back.plan.ReadOnly {
+		return err
+	} else if undoErr == nil {
+		undoErr = back.failure(back.execute(lock, false))
+	}
+	if result.Undo = back.observer.result; undoErr != nil {
+		return errors.Join(err, fmt.Errorf("undoing it failed too: %w", undoErr))
+	}
+	switch result.Undo.Operation {
+	case OpRollback:
+		return fmt.Errorf("%w\nthe release was rolled back to revision %d", err, result.Undo.Release.RollbackRevision)
+	case OpUninstall:
+		return fmt.Errorf("%w\nthe release was uninstalled", err)
+	}
+	return fmt.Errorf("%w\nobjects that were put back as they were: %d", err, len(result.Undo.Changes))
+}
+
+// failure returns a run's error as callers see it.
+func (o *operation) failure(cause error) error {
+	err, result := publicError(cause), o.observer.result
+	wroteObject := slices.ContainsFunc(o.run.Progress().Objects, func(s plan.Status) bool {
+		return s.State == plan.Done && s.Object.Role == plan.Wanted && s.Object.Ref.Kind != "Namespace"
+	})
+	if problems, ok := cause.(plan.Problems); ok && !wroteObject { //nolint:errorlint // joined with another, it is not the whole cause
+		err = &PreflightError{Problems: publicProblems(problems)}
+	}
+	if err != nil && result.NewRevision {
+		return fmt.Errorf("%s of %s failed: %w", result.Operation, o.report.Key, err)
+	}
+	return err
 }

@@ -1,14 +1,17 @@
 package action
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
-	"time"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 	"golang.org/x/text/encoding/unicode"
@@ -16,7 +19,7 @@ import (
 
 const (
 	planFormat  = "fairlead.plan"
-	planVersion = 1
+	planVersion = 2
 	// maxPlanSize is some ten times the plan of the largest tested release.
 	maxPlanSize = 1 << 30
 )
@@ -31,12 +34,15 @@ type planFile struct {
 
 type planBody struct {
 	Plan    *Plan             `json:"plan"` // with Secrets unmasked
-	History []mark            `json:"history"`
+	History []history.Version `json:"history"`
 	Yielded []yieldedField    `json:"yielded,omitempty"`
 	Record  *release.Release  `json:"record"`
 	Labels  map[string]string `json:"labels,omitempty"`
 	CRDs    []savedCRD        `json:"crds,omitempty"`
-	Options savedOptions      `json:"options"`
+	// SharedKinds are those that crds/ defines, also where it is skipped.
+	SharedKinds []string        `json:"sharedKinds,omitempty"`
+	Cluster     clusterIdentity `json:"cluster"`
+	Options     plan.Options    `json:"options"`
 }
 
 type savedCRD struct {
@@ -44,44 +50,25 @@ type savedCRD struct {
 	Text   string `json:"text"`
 }
 
-type savedOptions struct {
-	Adopt           bool          `json:"adopt,omitempty"`
-	Recreate        bool          `json:"recreate,omitempty"`
-	Always          bool          `json:"always,omitempty"`
-	NoPreflight     bool          `json:"noPreflight,omitempty"`
-	Wait            WaitPolicy    `json:"wait,omitempty"`
-	Timeout         time.Duration `json:"timeoutNanoseconds,omitempty"`
-	NoHooks         bool          `json:"noHooks,omitempty"`
-	OnFailure       FailurePolicy `json:"onFailure,omitempty"`
-	MaxHistory      int           `json:"maxHistory,omitempty"`
-	TakeOver        bool          `json:"takeOver,omitempty"`
-	Description     string        `json:"description,omitempty"`
-	CRDs            CRDPolicy     `json:"crds,omitempty"`
-	CreateNamespace bool          `json:"createNamespace,omitempty"`
-	KeepHistory     bool          `json:"keepHistory,omitempty"`
-	Cascade         Cascade       `json:"cascade,omitempty"`
-}
-
 // Save writes the plan for [ReadPlan]. What it writes holds the release's
 // values and Secrets in the clear: guard it as you would those, and show
 // reviewers a report instead. A plan with problems cannot be saved.
 func (p *Plan) Save(w io.Writer) error {
-	if p == nil || p.goal == nil || w == nil {
+	if p == nil || p.state == nil || w == nil {
 		return fmt.Errorf("%w: saving needs a writer, and a plan made by a Client", ErrInvalidOptions)
 	}
 	if p.blocked != nil {
 		return p.blocked
 	}
-	g, report := p.goal, p.WithSecrets()
-	report.Operation, report.Key, report.NewRevision, report.Method = g.op, g.record.Key, g.newRevision, g.apply.Method
-	body := planBody{Plan: report, History: p.basis, Yielded: p.yielded, Record: g.record, Labels: g.record.Labels, Options: savedOptions{
-		Adopt: g.apply.Adopt, Recreate: g.apply.Recreate, Always: g.apply.Always, NoPreflight: g.apply.NoPreflight,
-		Wait: g.run.Wait, Timeout: g.run.Timeout, NoHooks: g.run.NoHooks, OnFailure: g.run.OnFailure,
-		MaxHistory: g.run.MaxHistory, TakeOver: g.run.TakeOver, Description: g.run.Description,
-		CRDs: g.crdPolicy, CreateNamespace: g.createNamespace, KeepHistory: g.keepHistory, Cascade: g.cascade,
-	}}
-	for i, crd := range g.crds {
-		if i == 0 || crd.Text != g.crds[i-1].Text { // the items of a List share their text
+	if err := checkSavable(p.state.Verb); err != nil || p.state.Undo != nil {
+		return fmt.Errorf("%w: the plan of a test or an undo cannot be saved", ErrInvalidOptions)
+	}
+	state, report := p.state, p.WithSecrets()
+	report.Operation, report.Key, report.NewRevision, report.Method = Operation(state.Verb), state.Record.Key, state.NewRevision, state.Options.Method
+	body := planBody{Plan: report, History: p.basis, Yielded: p.yielded, Record: state.Record, Labels: state.Record.Labels,
+		SharedKinds: state.SharedKinds(), Cluster: p.cluster, Options: state.Options}
+	for i, crd := range state.CRDs {
+		if i == 0 || crd.Text != state.CRDs[i-1].Text { // the items of a List share their text
 			body.CRDs = append(body.CRDs, savedCRD{crd.Source, crd.Text})
 		}
 	}
@@ -102,11 +89,11 @@ func ReadPlan(r io.Reader) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the plan: %w", err)
 	}
-	plan, err := decodePlan(text)
+	p, err := decodePlan(text)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadPlan, err)
 	}
-	return plan, nil
+	return p, nil
 }
 
 func decodePlan(text []byte) (*Plan, error) {
@@ -121,7 +108,7 @@ func decodePlan(text []byte) (*Plan, error) {
 	switch {
 	case file.Format != planFormat || err != nil:
 		return nil, fmt.Errorf("its format is not %q", planFormat)
-	case file.Version != planVersion:
+	case file.Version < 1 || file.Version > planVersion:
 		return nil, fmt.Errorf("it has format version %d, and this version of fairlead reads up to %d", file.Version, planVersion)
 	case fmt.Sprintf("%x", sha256.Sum256(compact)) != file.SHA256:
 		return nil, fmt.Errorf("it is damaged: the checksum does not match")
@@ -133,19 +120,20 @@ func decodePlan(text []byte) (*Plan, error) {
 	if body.Plan == nil || body.Record == nil {
 		return nil, fmt.Errorf("it holds no plan")
 	}
-	return body.plan()
+	return body.open()
 }
 
-func (b planBody) plan() (p *Plan, err error) {
-	p, o := b.Plan, b.Options
-	b.Record.Labels = b.Labels
-	g := &goal{op: p.Operation, record: b.Record, newRevision: p.NewRevision, warnings: p.Warnings, dropped: p.DroppedValues,
-		apply: ApplyOptions{Method: p.Method, Adopt: o.Adopt, Recreate: o.Recreate, Always: o.Always, NoPreflight: o.NoPreflight},
-		run: RunOptions{Wait: o.Wait, Timeout: o.Timeout, NoHooks: o.NoHooks, OnFailure: o.OnFailure,
-			MaxHistory: o.MaxHistory, TakeOver: o.TakeOver, Description: o.Description},
-		crdPolicy: o.CRDs, createNamespace: o.CreateNamespace, keepHistory: o.KeepHistory, cascade: o.Cascade}
-	if g.op != OpUninstall {
-		if g.objects, err = storedObjects(g.record, nil); err != nil {
+func checkSavable(verb desired.Verb) error {
+	return plan.OneOf("operation", cmp.Or(verb, "none"), desired.Install, desired.Upgrade, desired.Rollback, desired.Uninstall, desired.Repair)
+}
+
+func (b planBody) open() (p *Plan, err error) {
+	p = b.Plan
+	b.Record.Key, b.Record.Labels, b.Options.Method = p.Key, b.Labels, p.Method
+	state := &desired.State{Verb: desired.Verb(p.Operation), Record: b.Record, NewRevision: p.NewRevision, SkippedKinds: b.SharedKinds,
+		Warnings: p.Warnings, DroppedValues: p.DroppedValues, Options: b.Options}
+	if state.Verb != desired.Uninstall {
+		if state.Objects, err = history.Objects(state.Record, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -156,13 +144,10 @@ func (b planBody) plan() (p *Plan, err error) {
 		}
 		for _, object := range objects {
 			object.Source = crd.Source
-			g.crds = append(g.crds, object)
+			state.CRDs = append(state.CRDs, object)
 		}
 	}
-	p.goal, p.basis, p.yielded = g, b.History, b.Yielded
+	p.state, p.cluster, p.basis, p.yielded = state, b.Cluster, b.History, b.Yielded
 	p.setChanges(p.Changes)
-	if err := oneOf("operation", g.op, OpInstall, OpUpgrade, OpRollback, OpUninstall, OpRepair); err != nil {
-		return nil, err
-	}
-	return p, g.validate()
+	return p, cmp.Or(checkSavable(state.Verb), state.Options.Validate())
 }

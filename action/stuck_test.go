@@ -84,7 +84,12 @@ spec: {policyName: GROUP, validationActions: [Deny], paramRef: {name: most, name
 	r.untilRefused("failed expression", "delete", "deployment/web")
 	_ = as[*apply.RefusedError](t, r.refused(r.source(scaled(1, 2)...), plain))
 	r.deploy(r.source(scaled(2, 2)...), plain)
-	r.contains(r.refused(r.source(append(scaled(2, 2)[:2], secret)...), plain).Error(), "deleting: Deployment")
+
+	// As under Helm 3, a deletion that is refused does not fail the upgrade.
+	next := r.source(append(scaled(2, 2)[:2], secret)...)
+	r.contains(must(r.client.PlanDeploy(t.Context(), r.key, next, plain))(t).Changes[1].Deferred, "failed expression")
+	r.contains(fmt.Sprint(r.deploy(next, plain).Left), "Deployment", "failed expression")
+	r.equal(r.field("Deployment/web", "kind"), "Deployment")
 }
 
 func TestCRDsThatWereOnlyCreatedAreUpgradedLater(t *testing.T) {

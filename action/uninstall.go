@@ -2,8 +2,9 @@ package action
 
 import (
 	"context"
-	"fmt"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -19,23 +20,10 @@ func (c *Client) PlanUninstall(ctx context.Context, key release.Key, opts Uninst
 }
 
 func uninstallation(key release.Key, opts UninstallOptions) request {
-	return request{key: key, op: OpUninstall, run: opts.Run, onEvent: opts.OnEvent,
-		aim: func(_ context.Context, h *history) (*goal, error) { return aimAtNothing(h, opts) }}
-}
-
-func aimAtNothing(h *history, opts UninstallOptions) (*goal, error) {
-	last := h.last()
-	if last.Revision == 0 {
-		return nil, notFound(h.key)
-	}
-	if last.Status == release.Uninstalled && opts.KeepHistory {
-		return nil, fmt.Errorf("release %s is already uninstalled: %w", h.key, ErrNotFound)
-	}
-	record := h.latest()
-	if record == nil { // only an undecodable attempt exists, and is replaced
-		record = &release.Release{Key: h.key, Revision: last.Revision, Status: last.Status}
-	}
-	opts.Run.OnFailure = KeepOnFailure
-	return &goal{op: OpUninstall, record: record, run: opts.Run, keepHistory: opts.KeepHistory, cascade: opts.Cascade,
-		apply: ApplyOptions{Method: h.method(), NoPreflight: opts.NoPreflight}}, nil
+	options := planOptions(ApplyOptions{NoPreflight: opts.NoPreflight}, opts.Run)
+	options.KeepHistory, options.Cascade, options.DeleteHooks = opts.KeepHistory, string(opts.Cascade), opts.DeleteHooks
+	return request{key: key, op: OpUninstall, options: options, approve: opts.Approve, onEvent: opts.OnEvent,
+		desire: func(_ context.Context, h *history.History) (*desired.State, error) {
+			return desired.ForUninstall(h, options)
+		}}
 }

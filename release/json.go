@@ -25,7 +25,7 @@ func (r *Release) infoFields() []field {
 func (r *Release) ownFields(integers *[]string) []field {
 	in := &r.Inputs
 	return []field{{"source", &in.Source}, {"digest", &in.Digest}, {"apis", &in.APIs},
-		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"integers", integers}}
+		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"crdsNotUpgraded", &in.CRDsNotUpgraded}, {"integers", integers}}
 }
 
 // leadingFields are the members before the chart. Helm writes the namespace
@@ -108,6 +108,10 @@ func parse(data []byte) (*Release, error) {
 	}
 	if r.unknownOwn, err = readObject(own.orNull(), r.ownFields(&integers)); err != nil {
 		return nil, fmt.Errorf("fairlead: %w", err)
+	}
+	// Older records end the list with this text in place of the flag.
+	if i := slices.Index(r.Inputs.CRDs, "(not upgraded)"); i >= 0 {
+		r.Inputs.CRDs, r.Inputs.CRDsNotUpgraded = r.Inputs.CRDs[:i], true
 	}
 	if r.Chart, err = parseChart(chart.orNull()); err != nil {
 		return nil, fmt.Errorf("chart: %w", err)

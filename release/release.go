@@ -140,7 +140,9 @@ type Inputs struct {
 	Digest  string   // digest of all inputs
 	APIs    []string // the API versions that templates asked about
 	Lookups []Lookup // the objects that templates looked up
-	CRDs    []string // names of the CRDs in crds/
+	CRDs    []string // the kinds that crds/ defines, as "Kind.group"
+	// CRDsNotUpgraded says that those of them that existed were left alone.
+	CRDsNotUpgraded bool
 }
 
 // Lookup holds the arguments of one call of the template function lookup.

@@ -11,17 +11,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
-)
-
-const (
-	managedBy        = "app.kubernetes.io/managed-by"
-	releaseName      = "meta.helm.sh/release-name"
-	releaseNamespace = "meta.helm.sh/release-namespace"
 )
 
 // markObjects marks the live objects of the installed revision, and those that
@@ -53,11 +48,11 @@ func (m *Migrator) markObjects(ctx context.Context, j *journal, l *legacy) error
 			return err
 		}
 		for i, live := range found {
-			if live == nil || seen[string(live.GetUID())] || ownerOf(live) == l.key {
+			if live == nil || seen[string(live.GetUID())] || ownership.Owner(live) == l.key {
 				continue
 			}
 			subject := apply.RefOf(live).String()
-			if owner := ownerOf(live); owner != (release.Key{}) {
+			if owner := ownership.Owner(live); owner != (release.Key{}) {
 				j.leave(subject, "it belongs to release %s", owner)
 			} else if !madeBy(live, r) {
 				j.leave(subject, "only the unsuccessful revision %d names it, and that did not create it", r.Revision)
@@ -69,11 +64,6 @@ func (m *Migrator) markObjects(ctx context.Context, j *journal, l *legacy) error
 		}
 	}
 	return nil
-}
-
-func ownerOf(live *unstructured.Unstructured) release.Key {
-	annotations := live.GetAnnotations()
-	return release.Key{Namespace: annotations[releaseNamespace], Name: annotations[releaseName]}
 }
 
 // madeBy reports whether an object in r's manifest is r's. An attempt may have
@@ -99,12 +89,9 @@ func (m *Migrator) mark(ctx context.Context, key release.Key, stored, live *unst
 		if err != nil {
 			return err
 		}
-		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
-			"resourceVersion": live.GetResourceVersion(),
-			"labels":          map[string]string{managedBy: "Helm"},
-			"annotations":     map[string]string{releaseName: key.Name, releaseNamespace: key.Namespace},
-			"managedFields":   managedFields,
-		}})
+		marked := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"resourceVersion": live.GetResourceVersion(), "managedFields": managedFields}}}
+		ownership.Set(marked, key)
+		patch, err := json.Marshal(marked.Object)
 		if err != nil {
 			return err
 		}
@@ -116,10 +103,10 @@ func (m *Migrator) mark(ctx context.Context, key release.Key, stored, live *unst
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) || tries == 10 {
 			return err
 		}
-		if live, err = m.cluster.Get(ctx, gvk, live.GetNamespace(), live.GetName()); err != nil || live == nil || ownerOf(live) == key {
+		if live, err = m.cluster.Get(ctx, gvk, live.GetNamespace(), live.GetName()); err != nil || live == nil || ownership.Owner(live) == key {
 			return err
 		}
-		if owner := ownerOf(live); owner != (release.Key{}) {
+		if owner := ownership.Owner(live); owner != (release.Key{}) {
 			return fmt.Errorf("release %s has taken it meanwhile", owner)
 		}
 	}

@@ -43,7 +43,7 @@ func Plan(plan *action.Plan) *Report {
 		o := objectOf(&c.Change)
 		o.Source = oneLine(c.Source)
 		if c.Deferred != "" {
-			o.Notes = append(o.Notes, printable("not yet checked by the server: "+c.Deferred))
+			o.Notes = append(o.Notes, printable("refused for now: "+c.Deferred))
 		}
 		r.objects = append(r.objects, o)
 	}

@@ -51,6 +51,7 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.opts.NoHooks, "no-hooks", false, "run no hooks")
 	flags.StringVar(&f.opts.Description, "description", "", "description to record")
 	flags.BoolVar(&f.opts.TakeOver, "take-over-pending", false, "treat a revision that Helm left pending as failed")
+	flags.BoolVar(&f.opts.DeleteContents, "delete-contents", false, "delete a Namespace or CRD although it holds objects that are not the release's")
 }
 
 // registerRevision adds the flags of operations that make a revision.

@@ -102,6 +102,7 @@ func (t *tool) uninstallCommand() *cobra.Command {
 	preview.register(flags)
 	addChoice(flags, &cascade, "cascade", "", "when to delete the objects' dependents", "background", "foreground", "orphan")
 	flags.BoolVar(&opts.KeepHistory, "keep-history", false, "keep the records, marked uninstalled")
+	flags.BoolVar(&opts.DeleteHooks, "delete-hooks", false, "also delete what the hooks have left")
 	flags.BoolVar(&opts.NoPreflight, "no-preflight", false, "skip the check of permissions before the first write")
 	flags.BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed if there is no such release")
 	return cmd

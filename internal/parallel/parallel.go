@@ -61,3 +61,25 @@ func Each(ctx context.Context, n, limit int, fn func(i int) error) error {
 func All(ctx context.Context, fns ...func() error) error {
 	return Each(ctx, len(fns), len(fns), func(i int) error { return fns[i]() })
 }
+
+// EachUntilError is [Each], except that no call starts after a failure, and the
+// result is the first failure alone: one outage is not three hundred errors.
+func EachUntilError(ctx context.Context, n, limit int, fn func(i int) error) error {
+	scheduling, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if Each(scheduling, n, limit, func(i int) error {
+		err := fn(i)
+		if err != nil {
+			stop(err)
+		}
+		return err
+	}) != nil {
+		return context.Cause(scheduling)
+	}
+	return nil
+}
+
+// First runs the functions at once, under the rules of [EachUntilError].
+func First(ctx context.Context, fns ...func() error) error {
+	return EachUntilError(ctx, len(fns), len(fns), func(i int) error { return fns[i]() })
+}

@@ -11,8 +11,8 @@ import (
 
 // How long the server may take to act on a change.
 const (
-	// cacheDelay covers the caches of admission policies and webhooks.
-	cacheDelay = 3 * time.Second
+	// CacheDelay covers the caches of admission policies and webhooks.
+	CacheDelay = 3 * time.Second
 	// controllerDelay covers a new schema, role, quota or service account.
 	controllerDelay = 15 * time.Second
 )
@@ -32,7 +32,7 @@ func Patience(refused Change, done []Change, hooksRan bool, timeout time.Duratio
 			return timeout // the pod that answers may have yet to start
 		}
 	case Webhook, Policy, Immutable, Terminating:
-		return min(cacheDelay, timeout)
+		return min(CacheDelay, timeout)
 	}
 	return min(controllerDelay, timeout)
 }

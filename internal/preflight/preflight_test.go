@@ -114,7 +114,7 @@ func TestPatience(t *testing.T) {
 		"*ConfigMap a; *Service s ! Invalid":              0,
 		"*Ingress i; +Secret s ! Quota":                   0,
 		"*ResourceQuota q; +Secret s ! Quota":             controllerDelay,
-		"*ConfigMap a; *Deployment web ! Policy":          cacheDelay,
+		"*ConfigMap a; *Deployment web ! Policy":          CacheDelay,
 		"*ConfigMap a; +Gadget g ! WebhookUnreachable":    controllerDelay,
 		"*Deployment web; +Gadget g ! WebhookUnreachable": time.Hour,
 	} {

@@ -1,0 +1,44 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/apply"
+)
+
+func (r *Run) wait(ctx context.Context, op plan.Wait) error {
+	var objects []*unstructured.Unstructured
+	for _, id := range op.Objects {
+		switch s := r.status(id); {
+		case s.State == plan.Done:
+			objects = append(objects, cmp.Or(s.Made.Result, s.Made.Live))
+		case op.Until == plan.Ready && s.Object.Live != nil && s.Object.Stays == "":
+			objects = append(objects, s.Object.Live)
+		}
+	}
+	if len(objects) == 0 {
+		return nil
+	}
+	opts := r.waitOptions()
+	if op.Until == plan.Ready {
+		return r.executor.Cluster.Wait(ctx, objects, opts)
+	}
+	opts.Timeout = cmp.Or(op.AtMost, opts.Timeout)
+	err := r.executor.Cluster.WaitDeleted(ctx, objects, opts)
+	if op.AtMost > 0 && ctx.Err() == nil && errors.As(err, new(*apply.NotDeletedError)) {
+		r.observer.Warn(fmt.Sprintf("going on after %v: %v", op.AtMost, err))
+		return nil
+	}
+	return err
+}
+
+func (r *Run) waitOptions() apply.WaitOptions {
+	return apply.WaitOptions{Timeout: r.plan.Options.WaitLimit(), Jobs: r.plan.Options.Wait == plan.WaitJobs,
+		Readiness: r.executor.Readiness, Secrets: r.plan.Secrets, OnStatus: r.observer.Status}
+}

@@ -1,0 +1,143 @@
+package planner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/internal/preflight"
+	"github.com/fairlead-sdk/fairlead/release"
+)
+
+func serialized(onConflict func(apply.Conflict) apply.Resolution) func(apply.Conflict) apply.Resolution {
+	if onConflict == nil {
+		return nil
+	}
+	var mu sync.Mutex
+	return func(c apply.Conflict) apply.Resolution {
+		mu.Lock()
+		defer mu.Unlock()
+		return onConflict(c)
+	}
+}
+
+func (sc *scope) planObjects(ctx context.Context, d *draft) error {
+	objects := slices.Concat(d.shared, sc.compared(d))
+	if d.namespace != nil && d.namespace.Role == plan.OwnNamespace {
+		objects = append(objects, d.namespace)
+	}
+	return sc.planChanges(ctx, d.gate, objects)
+}
+
+// planChanges sets each object's Change and Refusal. Objects in a namespace that
+// has yet to be created are not sent, since the server could only say so.
+func (sc *scope) planChanges(ctx context.Context, g gate, objects []*plan.Object) error {
+	missing := map[string]bool{}
+	for _, o := range objects {
+		if o.Ref.GroupKind() == kinds.Namespace && o.Live == nil && o.Unreadable == nil {
+			missing[o.Ref.Name] = true
+		}
+	}
+	return parallel.EachUntilError(ctx, len(objects), sc.workers, func(i int) error {
+		o := objects[i]
+		err := sc.planChange(ctx, g, o, sc.options.NoPreflight || missing[o.Ref.Namespace])
+		if missing[o.Ref.Namespace] && (o.Refusal == nil || o.Refusal == o.Unreadable) { //nolint:errorlint // the very same error
+			o.Refusal = &apply.RefusedError{Object: o.Ref, Reason: apply.ReasonNamespaceMissing, Message: fmt.Sprintf("namespace %q not found", o.Ref.Namespace)}
+		}
+		return err
+	})
+}
+
+func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local bool) error {
+	o.Refusal, o.Deferred, o.Stays = nil, "", ""
+	request := apply.Request{Desired: o.Desired, Previous: o.Previous, Live: o.Live, Method: sc.options.Method,
+		OnConflict: sc.onConflict, Always: sc.options.Always, Local: local, Timeout: sc.options.WaitLimit()}
+	switch {
+	case o.Role == plan.SharedCRD && (o.Live != nil || o.Unreadable != nil && sc.servesKindOf(ctx, o)):
+		return sc.planCRDUpgrade(ctx, o, local)
+	case o.Role == plan.OwnNamespace:
+		request.Method = apply.ClientSide // which needs no permission but to create
+	case o.Unreadable != nil:
+		o.Change, o.Refusal = unplanned(o), o.Unreadable
+		return nil
+	case o.Live == nil && (o.Role == plan.Restored || Expires(o) && !sc.desired.NewRevision):
+		o.Change = &apply.Change{Object: o.Ref, Action: apply.Unchanged}
+		return nil
+	case o.Role == plan.Restored:
+		request.Method = apply.ClientSide
+	}
+	var foreign error
+	if request.Adopt, foreign = sc.claim(g, o); foreign != nil {
+		request.Local, request.OnConflict = true, nil
+	}
+	if o.Unserved != nil {
+		o.Change, o.Refusal = unplanned(o), cmp.Or(foreign, o.Unserved)
+		return nil
+	}
+	var kept string
+	if sc.options.Recreate && o.Live != nil && foreign == nil {
+		kept = g.reasonToKeep(candidate{ref: o.Ref, live: o.Live, stored: append(slices.Clip(o.Previous), o.Desired), claimed: true, replaced: true})
+		request.Recreate = kept == ""
+	}
+	change, err := sc.cluster.Plan(ctx, request)
+	if err != nil && plan.Reason(err) == "" {
+		return err
+	}
+	if kept != "" && plan.Reason(err) == preflight.Immutable {
+		err = fmt.Errorf("%w (it is not recreated: %s)", err, kept)
+	}
+	o.Change, o.Refusal = cmp.Or(change, unplanned(o)), cmp.Or(foreign, err)
+	return nil
+}
+
+// unplanned stands in for the change of an object that the server cannot judge yet.
+func unplanned(o *plan.Object) *apply.Change {
+	change := &apply.Change{Object: o.Ref, Action: apply.Create, Live: o.Live, Result: o.Desired}
+	if o.Live != nil || o.Unreadable != nil && len(o.Previous) > 0 {
+		change.Action = apply.Update
+	}
+	if strings.HasPrefix(strings.ToLower(o.Ref.Kind), "secret") && kinds.RoleOf(o.Ref.GroupKind()) != kinds.Custom {
+		change.Result = nil // misspelled, it would not be masked
+	}
+	return change
+}
+
+// Expires reports whether the cluster deletes the object once it has run. Its
+// absence is no drift: creating it at every pass would run it for ever.
+func Expires(o *plan.Object) bool {
+	return o.Ref.GroupKind() == kinds.Job && nested.Value(o.Desired.Object, "spec", "ttlSecondsAfterFinished") != nil
+}
+
+// claim decides whether the release may write to a live object, and whether
+// that takes the object over from someone.
+func (sc *scope) claim(g gate, o *plan.Object) (adopt bool, err error) {
+	if o.Live == nil || o.Role != plan.Wanted || ownership.BelongsTo(o.Live, sc.key) {
+		return false, nil
+	}
+	unowned := !ownership.HasOwner(o.Live)
+	switch {
+	case unowned && slices.ContainsFunc(o.ListedBy, provesOwnership):
+		// Its ownership metadata was removed, or it was applied under Tiller's name.
+		return g.listedBeforeMetadata(o.ListedBy), nil
+	case unowned && ownership.IsHook(o.Live) && sc.isOwnHook(o.Ref, nil), sc.options.Adopt:
+		return true, nil
+	}
+	return true, &plan.OwnershipError{Object: o.Ref, Owner: ownership.Owner(o.Live)}
+}
+
+// provesOwnership reports whether a revision's manifest is evidence that a live
+// object is the release's. One that failed may never have written it, and after
+// an uninstall someone else may have.
+func provesOwnership(r *release.Release) bool {
+	return !history.Unsuccessful(r.Status) && r.Status != release.Uninstalled
+}

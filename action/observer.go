@@ -1,0 +1,121 @@
+package action
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/release"
+)
+
+// observer passes one operation's events to its caller, one at a time, and
+// collects its result.
+type observer struct {
+	ctx     context.Context // for the log
+	key     release.Key
+	onEvent func(Event)
+	log     *slog.Logger
+
+	mu     sync.Mutex
+	op     Operation
+	result *Result // nil until there is a plan to run
+	warned map[string]bool
+}
+
+func (c *Client) newObserver(ctx context.Context, key release.Key, op Operation, onEvent func(Event)) *observer {
+	return &observer{ctx: ctx, key: key, op: op, onEvent: onEvent, log: c.log, warned: map[string]bool{}}
+}
+
+// send calls note, if it is not nil, and sends the event unless note says no.
+func (o *observer) send(e Event, note func() bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if note != nil && !note() {
+		return
+	}
+	e.Key, e.Operation = o.key, o.op
+	if e.Type != EventHookLog {
+		o.log.DebugContext(o.ctx, e.Message, "event", e.Type, "release", o.key)
+	}
+	if o.onEvent != nil {
+		o.onEvent(e)
+	}
+}
+
+func (o *observer) planned(p *Plan) {
+	o.op, o.key = p.Operation, p.Key
+	o.send(Event{Type: EventPlanned, Plan: p, Message: fmt.Sprintf("%s of %s: %d to change, %d unchanged", p.Operation, p.Key, len(p.Changes), p.Unchanged)}, nil)
+	for _, warning := range p.Warnings {
+		o.Warn(warning)
+	}
+}
+
+// start begins the result of running p. What an earlier plan wrote stays in it.
+func (o *observer) start(p *Plan) {
+	result := &Result{Operation: p.Operation, Release: p.Record(), Left: slices.Clone(p.Left), Warnings: slices.Clone(p.Warnings)}
+	if o.result != nil {
+		result.Changes = o.result.Changes
+	}
+	o.result = result
+}
+
+func (o *observer) finished(start time.Time, err error) {
+	outcome := "done"
+	if err != nil {
+		outcome = "failed"
+	}
+	o.send(Event{Type: EventFinished, Result: o.result, Elapsed: time.Since(start), Err: err, Message: fmt.Sprintf("%s of %s %s", o.op, o.key, outcome)}, nil)
+}
+
+func (o *observer) Changed(object *plan.Object, made *apply.Change) {
+	change := Change{Change: *made.Masked(), Source: object.From.Source}
+	o.send(Event{Type: EventChanged, Object: made.Object, Action: made.Action, Message: fmt.Sprintf("%sd %s", strings.ToLower(string(made.Action)), made.Object)},
+		func() bool { o.result.Changes = append(o.result.Changes, change); return true })
+}
+
+func (o *observer) Left(leftover plan.Leftover) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !slices.Contains(o.result.Left, Leftover(leftover)) {
+		o.result.Left = append(o.result.Left, Leftover(leftover))
+	}
+}
+
+// Warn sends a warning once, however often the operation is planned.
+func (o *observer) Warn(message string) {
+	o.send(Event{Type: EventWarning, Message: message}, func() bool {
+		if o.result != nil && !slices.Contains(o.result.Warnings, message) {
+			o.result.Warnings = append(o.result.Warnings, message)
+		}
+		first := !o.warned[message]
+		o.warned[message] = true
+		return first
+	})
+}
+
+func (o *observer) HookStarted(h *plan.Hook) {
+	o.send(Event{Type: EventHookStarted, Object: h.Ref, Hook: h.Event, Message: fmt.Sprintf("running %s hook %s", h.Event, h.Ref)}, nil)
+}
+
+func (o *observer) HookLog(h *plan.Hook, log apply.Log) {
+	o.send(Event{Type: EventHookLog, Object: h.Ref, Hook: h.Event, Message: fmt.Sprintf("log of %s, container %s:\n%s", log.Pod, log.Container, log.Text)}, nil)
+}
+
+func (o *observer) HookFinished(h *plan.Hook, phase string, elapsed time.Duration, err error) {
+	o.send(Event{Type: EventHookFinished, Object: h.Ref, Hook: h.Event, Elapsed: elapsed, Err: publicError(err),
+		Message: fmt.Sprintf("%s hook %s: %s", h.Event, h.Ref, phase)}, nil)
+}
+
+func (o *observer) Status(s apply.Status) {
+	o.send(Event{Type: EventStatus, Object: s.Object, Status: s, Message: s.String()}, nil)
+}
+
+func (o *observer) Blocked(object apply.Ref, message string) {
+	o.send(Event{Type: EventBlocked, Object: object, Message: message}, nil)
+}

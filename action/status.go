@@ -1,0 +1,64 @@
+package action
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/planner"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/release"
+)
+
+// Status is a release's newest revision, and how its objects fare.
+type Status struct {
+	Release *release.Release
+	// Objects say of each object whether it is ready and, if not, why.
+	Objects []apply.Status
+}
+
+// Ready reports whether the release is deployed and all of its objects are ready.
+func (s *Status) Ready() bool {
+	return s != nil && s.Release != nil && s.Release.Status == release.Deployed &&
+		!slices.ContainsFunc(s.Objects, func(o apply.Status) bool { return o.State != apply.Ready })
+}
+
+// Status looks at a release's objects now, and diagnoses those that are not ready.
+func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
+	h, err := c.load(ctx, request{key: key})
+	if err != nil {
+		return nil, err
+	}
+	if len(h.Entries) == 0 {
+		return nil, desired.NotFound(key)
+	}
+	r, err := h.Revision(ctx, h.Last().Revision)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{Release: r}
+	if r.Status == release.Uninstalled {
+		return status, nil
+	}
+	state, err := desired.ForStatus(r)
+	if err != nil {
+		return nil, err
+	}
+	placed, err := c.planner.Place(ctx, h, state)
+	if err != nil {
+		return nil, publicError(err)
+	}
+	objects := make([]*unstructured.Unstructured, len(placed.Objects))
+	for i, o := range placed.Objects {
+		objects[i] = o.Desired
+	}
+	status.Objects, err = c.cluster.Status(ctx, objects, apply.WaitOptions{Jobs: true, Readiness: c.executor.Readiness, Secrets: placed.Secrets})
+	for i, o := range status.Objects {
+		if o.State == apply.Missing && planner.Expires(placed.Objects[i]) && r.Status == release.Deployed {
+			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "removed after it ran, as its TTL asks"
+		}
+	}
+	return status, err
+}
