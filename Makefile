@@ -9,7 +9,7 @@ RACE := $(if $(filter true 1 darwin,$(CI) $(shell go env CGO_ENABLED GOOS)),-rac
 # each runs a command in every module, and fails at the end if it failed in any.
 each = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done
 
-.PHONY: test short lint bench
+.PHONY: test short lint fuzz bench
 
 # The second install finds everything in place, and repeats what was left out where it will be seen.
 test:
@@ -26,6 +26,14 @@ lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 lint:
 	@linter=$$($(INSTALL) golangci-lint) || exit; \
 	$(call each,"$$linter" run --config "$(CURDIR)/.golangci.yml" ./... && go vet -tags bench ./...); exit $$status
+
+# Runs each fuzz target whose package or name matches TARGETS, for FUZZTIME.
+# A failing input is saved under testdata/fuzz, where it joins the seeds.
+FUZZTIME ?= 1m
+fuzz:
+	@status=0; for found in $$(git grep -o '^func Fuzz[[:alnum:]_]*' -- '*_test.go' | sed 's|/[^/]*:func |:|' | grep -E '$(or $(TARGETS),.)'); do \
+	echo "$$found"; go -C "$${found%:*}" test -short -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $(FUZZFLAGS) . || status=1; \
+	done; exit $$status
 
 # docs/performance.md explains ROWS, ROUNDS and PROFILES.
 bench:

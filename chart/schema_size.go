@@ -14,7 +14,7 @@ import (
 // and it writes out every number in full.
 const (
 	maxReferences     = 256
-	maxSubschemas     = 100_000
+	maxSubschemas     = 60_000
 	maxPathBytes      = 64 << 20
 	maxNumberDigits   = 100
 	maxExponentDigits = 3

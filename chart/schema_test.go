@@ -1,8 +1,10 @@
 package chart_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -112,4 +114,80 @@ func TestBrokenSchema(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func TestSubchartSchemaNeedNotExpectGlobals(t *testing.T) {
+	const strict = `{"additionalProperties": false, "properties": {"size": {}}}`
+	for _, c := range []struct{ schema, user, want string }{
+		{strict, "", ""},
+		{strict, "global: {a: 1}", ""},
+		{strict, "a: {sise: 1}", "a.sise"},
+		{`{"allOf": [{"additionalProperties": {"type": "string"}}]}`, "", ""},
+		{`{"propertyNames": {"enum": ["size"]}}`, "", ""},
+		{`{"$ref": "#/$defs/v", "$defs": {"v": {"properties": {"global": {"required": ["b"]}}}}}`, "global: {a: 1}", "a.global.b"},
+		{`{"required": ["global"]}`, "", ""},
+	} {
+		got := ""
+		err := specs{"": {}, "a": {schema: c.schema}}.resolve(c.user).Validate(t.Context(), chart.SchemaOptions{})
+		if e, ok := errors.AsType[*chart.SchemaError](err); ok && len(e.Violations) == 1 {
+			got = strings.Join(e.Violations[0].Path, ".")
+		} else if err != nil {
+			got = err.Error()
+		}
+		if got != c.want {
+			t.Errorf("%s with %q: got %q, want %q", c.schema, c.user, got, c.want)
+		}
+	}
+}
+
+// definitions returns n definitions, in which NEXT refers to the next one.
+func definitions(n int, body string) string {
+	var b strings.Builder
+	for i := range n {
+		fmt.Fprintf(&b, `"a%d": %s, `, i, strings.ReplaceAll(body, "NEXT", fmt.Sprintf(`{"$ref": "#/$defs/a%d"}`, i+1)))
+	}
+	return fmt.Sprintf(`%s"a%d": {}`, &b, n)
+}
+
+func TestSchemaLimits(t *testing.T) {
+	t.Parallel()
+	// The long enum makes each level count for much, and so the test quick.
+	doubling := definitions(40, `{"allOf": [NEXT, NEXT], "not": {"enum": [`+strings.Repeat("1,", 2000)+`2]}}`)
+	for schema, want := range map[string]string{
+		`{"$ref": "#/$defs/a0", "$defs": {` + doubling + `}}`: "steps",
+		`{"$id": "https://a.test/r", "$ref": "i", "$defs": {"hidden": {"$dynamicAnchor": "x", "$ref": "#/$defs/a0"},
+			"i": {"$id": "i", "$dynamicRef": "#x", "$defs": {"d": {"$dynamicAnchor": "x"}}}, ` + doubling + `}}`: "steps",
+		`{"$ref": "#/$defs/a0", "$defs": {` + definitions(2000, "NEXT") + `}}`:           "depth",
+		`{"properties": {"s": {"pattern": "` + strings.Repeat("[ab]{1000}", 20) + `"}}}`: "times the length",
+		`{"pattern": "` + strings.Repeat("[ab]{1000}", 300) + `"}`:                       "repetitions",
+		`{"maximum": 1e999999}`:                                "exponent",
+		`{"allOf": [` + strings.Repeat("{},", 70_000) + `{}]}`: "objects",
+		`{"$defs": {"` + strings.Repeat("k", 1e5) + `": {"allOf": [` + strings.Repeat("{},", 999) + `{}]}}}`: "paths",
+	} {
+		r := specs{"": {schema: schema, values: "s: " + strings.Repeat("a", 1e5)}}.resolve("")
+		err := r.Validate(t.Context(), chart.SchemaOptions{})
+		if limit, ok := errors.AsType[*chart.LimitError](err); !ok || !strings.Contains(limit.What, want) {
+			t.Errorf("%.80s: got %.200v, want a limit on %s", schema, err, want)
+		}
+	}
+}
+
+func TestCancellingStopsASchemaCheck(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	doubling := `{"$ref": "#/$defs/a0", "$defs": {` + definitions(40, `{"allOf": [NEXT, NEXT]}`) + `}}`
+	files := cancellingFS{fstest.MapFS{"s.json": {Data: []byte(doubling)}}, cancel}
+	err := specs{"": {schema: `{"$ref": "s.json"}`}}.resolve("").Validate(ctx, chart.SchemaOptions{Files: files})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+type cancellingFS struct {
+	files  fs.FS
+	cancel func()
+}
+
+func (c cancellingFS) Open(name string) (fs.File, error) {
+	c.cancel()
+	return c.files.Open(name)
 }

@@ -162,7 +162,7 @@ func (t *tracedRendering) templateError(ctx context.Context, f templateFile, cau
 	cause.Echoes = cause.Echoes || traced.Echoes
 	e := newTemplateError(cause, t.secrets, inSecret || t.secrets.anyOf(traced.Origin.Inputs), inSecret)
 	if cause.Raised && traced.Message == cause.Message {
-		e.Message = t.secrets.text(traced.SourceMap(), cause.Message, 0, len(cause.Message))
+		e.Message = t.masked(traced.SourceMap(), cause.Message, 0, len(cause.Message))
 	}
 	e.Values, e.Conditions = t.values(ctx, traced.Origin)
 	return e

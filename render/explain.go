@@ -134,7 +134,7 @@ func (d *document) trace(ctx context.Context, start, end int) (Trace, error) {
 		if private.holds(start) {
 			return maskLine(d.Text, start, end, literalEnd(m, d.offset+start, d.offset+end)-d.offset)
 		}
-		return t.secrets.text(m, output, d.offset+start, d.offset+end)
+		return t.masked(m, output, d.offset+start, d.offset+end)
 	})
 	return trace, ctx.Err()
 }

@@ -3,7 +3,9 @@ package render
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -54,7 +56,6 @@ var runaways = map[string]string{
 	`{{ seq 1 2 9999999999 }}`:                                                                                                  "Items",
 	`{{ $l := list 1 }}{{ range 99 }}{{ $l = concat $l $l }}{{ end }}`:                                                          "Items",
 	big + `{{ splitList "" $s }}`:                                                                                               "Items",
-	big + `{{ regexFindAll "." $s -1 }}`:                                                                                        "Items",
 	`{{ repeat 200000 "- 1\n" | fromYamlArray }}`:                                                                               "Items",
 	`a: [{{ repeat 200000 "1," }}]`:                                                                                             "Items",
 	big + `{{ $m := dict }}{{ range 99999 }}{{ $_ := set $m (toString .) (print $s .) }}{{ end }}`:                              "Memory",
@@ -77,6 +78,7 @@ func TestRunawayTemplatesAreRefused(t *testing.T) {
 	for text, field := range runaways {
 		check(text, field)
 	}
+	check(big+`{{ regexFindAll "." $s -1 }}`, "Items", "Steps")
 	for _, use := range []string{
 		"$m", "toYaml $m", "toYamlPretty $m", "toJson $m", "toPrettyJson $m", "toToml $m", "toString $m", "quote $m", "squote $m",
 		"print $m", `printf "%v" $m`, "cat $m", `join "" (list $m)`, "deepCopy $m", "deepEqual $m $m", "int $m", "add 1 $m",
@@ -127,5 +129,114 @@ func TestCancellingStopsARender(t *testing.T) {
 	_, err := Chart(files{"templates/a.yaml": `{{ started }}{{ range 9999999999999 }}{{ end }}`}.chart(), opts).Render(ctx, Input{})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// These need more than the small limits above allow before they go wrong.
+func TestLibrariesAreBounded(t *testing.T) {
+	t.Parallel()
+	limits := Limits{Size: 8 << 20, Items: 20_000, Memory: 8 << 20, Steps: 1_000_000}
+	for text, want := range map[string]string{
+		`{{ printf "a: &a %s\nb: [%s]" (repeat 100000 "x") (repeat 4000 "*a,") | fromYaml }}`:                                   "aliases",
+		`{{ printf "- &a !!binary %s\n- [%s]" (repeat 25000 "QUJD") (repeat 4000 "*a,") | fromYamlArray }}`:                     "aliases",
+		`{{ print (repeat 600 "[") (repeat 600 "]") | fromYamlArray }}`:                                                         "depth",
+		`{{ printf "[%s]" (repeat 100 (print (repeat 400 "[") (repeat 400 "]") ",")) | fromYamlArray }}`:                        "Limits.Items",
+		`{{ printf "[%s1]" (repeat 100 (print (repeat 400 "[") (repeat 400 "]") ",")) | fromJsonArray }}`:                       "Limits.Items",
+		`a: [{{ repeat 100 (print (repeat 400 "[") (repeat 400 "]") ",") }}]`:                                                   "Limits.Items",
+		`{{ print "k" (repeat 4900 ".a") "=1" | fromToml }}`:                                                                    "nesting",
+		`{{ print "[" (repeat 100000 "k") "]\n" (repeat 1000 "a=1\n") | fromToml }}`:                                            "Limits.Size",
+		`{{ $m := dict }}{{ range 999 }}{{ $_ := set $m (toString .) dict }}{{ end }}{{ dict (repeat 99999 "k") $m | toToml }}`: "Limits.Size",
+		`{{ .Files.Glob (repeat 1000000 "{") }}`:                                                                                "glob",
+		`{{ .Files.Glob (repeat 1000 "{") }}`:                                                                                   "wildcards",
+		`{{ .Files.Glob (print (repeat 12 "*{a,aa}") "[bc]") }}`:                                                                "Limits.Steps",
+		`{{ .Files.Lines "lines" }}`:                                                                                            "Limits.Items",
+		`{{ regexMatch (repeat 100 "[ab]{1000}") (repeat 1000000 "a") }}`:                                                       "times the length",
+		`{{ regexReplaceAll (repeat 5000 "(a?)") "aaaa" "$1" }}`:                                                                "repetitions",
+		`{{ regexMatch (print "(?i)" (repeat 999 "[B-\\x{1e942}]")) "a" }}`:                                                     "Limits.Steps",
+		`{{ regexReplaceAll "a*b|a" (repeat 100000 "a") "" }}`:                                                                  "Limits.Steps",
+		`{{ trimAll (repeat 100000 "é") (repeat 100000 "é") }}`:                                                                 "Limits.Steps",
+		`{{ int (repeat 3000000 "a") }}`:                                                                                        "Limits.Size",
+		big + `{{ range 99999 }}{{ if contains "b" $s }}{{ end }}{{ end }}`:                                                     "Limits.Steps",
+		`{{ range 99999 }}` + strings.Repeat("{{ $x := 1 }}", 9999) + `{{ end }}`:                                               "Limits.Steps",
+		`{{ define "a" }}{{ repeat 999999 "a" | print (include "a" .) }}{{ end }}{{ include "a" . }}`:                           "Limits.Memory",
+		`{{ $t := print "{{ tpl . . }}" (repeat 9999 "{{ . }}") }}{{ tpl $t $t }}`:                                              "Limits.Memory",
+		`{{ printf "-----BEGIN A-----\n%s\n-----END A-----" (repeat 9999 "QUJD") | genCAWithKey "a" 1 }}`:                       "private key",
+	} {
+		c := files{"templates/a.yaml": text, strings.Repeat("a", 100): "", "lines": strings.Repeat("\n", 30_000)}.chart()
+		_, err := Chart(c, ChartOptions{Limits: limits}).Render(t.Context(), Input{})
+		if limit, ok := errors.AsType[*LimitError](err); !ok || !strings.Contains(limit.Error(), want) {
+			t.Errorf("%.200s\ngot %.300v, want a limit on %q", text, err, want)
+		}
+	}
+}
+
+func TestLimitsStayAboveRealUse(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		`{{ range 450 }}{{ $_ := genPrivateKey "ed25519" }}{{ $_ = genPrivateKey "ecdsa" }}{{ end }}ok`:                      "ok",
+		`{{ $s := repeat 1000000 "a" }}{{ range 999 }}{{ if regexMatch "^[b-z]{1,253}$" $s }}?{{ end }}{{ end }}ok`:          "ok",
+		`{{ print "a = '" (repeat 9999 "{1.5} [x] ") "'\nb = [" (repeat 9999 "1.5, ") "]" | fromToml | len }}`:               "2",
+		`{{ printf "{%q: %q}" "a" (repeat 1100000 ",") | fromJson | len }}`:                                                  "1",
+		`{{ semverCompare ">=1.27.0-0 <1.35.0" "v1.32.6-eks-1a2b3c4" }} {{ .Files.Glob "{*.yaml,**/*.json,?[a-c]}" | len }}`: "true 0",
+	} {
+		if got := (files{"templates/NOTES.txt": text}).ok(t, Input{}).Notes; got != want {
+			t.Errorf("%s = %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestCancellingLeavesACallThatCannotStop(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	release := make(chan struct{})
+	defer close(release)
+	opts := ChartOptions{Funcs: map[string]any{"slow": func() string {
+		cancel()
+		<-release
+		return ""
+	}}}
+	if _, err := Chart(files{"templates/a.yaml": `{{ slow }}`}.chart(), opts).Render(ctx, Input{}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestErrorsGrowWithTheWidthOfValues(t *testing.T) {
+	allocated := func(width int) uint64 {
+		var values strings.Builder
+		for i := range width {
+			fmt.Fprintf(&values, "  t%d: {host: h%[1]d}\n", i)
+		}
+		f := files{"values.yaml": "m:\n" + values.String(), "templates/a.yaml": "a: {{ toJson .Values.m }}: b"}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		if e := f.fails(t, Input{}); len(e.Values) != width || e.Values[1].Origins[0].Line != 3 {
+			t.Fatalf("%d values in %.300v", len(e.Values), e)
+		}
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	if narrow, wide := allocated(200), allocated(2000); wide > 20*narrow {
+		t.Errorf("ten times the width allocates %d times as much", wide/narrow)
+	}
+}
+
+func TestSubchartOutsideItsRangeIsWarnedOf(t *testing.T) {
+	for _, c := range []struct {
+		dependency, version string
+		rendered, warned    bool
+	}{
+		{"version: 1.x, alias: db, condition: up", "2.0.0", true, true},
+		{"version: 1.x, alias: db, condition: up", "1.0.0", false, false},
+		{"version: '>=1.0.0-0 <2.0.0', alias: db, condition: up", "1.1.0-rc.1", false, false},
+		{"version: 1.x, condition: up", "2.0.0", false, false},
+		{"version: 1.x", "2.0.0", true, false},
+	} {
+		r := files{
+			"Chart.yaml": chartYAML("app") + "dependencies: [{name: sub, " + c.dependency + "}]", "values.yaml": "up: false",
+			"charts/sub/Chart.yaml":       "apiVersion: v2\nname: sub\nversion: " + c.version,
+			"charts/sub/templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+		}.ok(t, Input{})
+		if warned := strings.Contains(fmt.Sprint(r.Warnings), "app/charts/sub is rendered only because"); warned != c.warned || (len(r.Objects) == 1) != c.rendered {
+			t.Errorf("%+v: %d objects, warnings %q", c, len(r.Objects), r.Warnings)
+		}
 	}
 }

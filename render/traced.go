@@ -163,5 +163,25 @@ func (t *tracedRendering) value(in *engine.Input) Value {
 	return v
 }
 
+// maxMaskWork bounds the bytes that are searched for the secrets in a text.
+const maxMaskWork = 64 << 20
+
+// masked returns output[start:end] without its secrets, or only a mask if it
+// holds too many to pick out.
+func (t *tracedRendering) masked(m engine.SourceMap, output string, start, end int) string {
+	work := 0
+	for _, p := range m.Pieces(start, end) {
+		for _, in := range p.Inputs {
+			if t.secrets.has(in) {
+				work += p.End - p.Start
+			}
+		}
+	}
+	if work > maxMaskWork {
+		return mask
+	}
+	return t.secrets.text(m, output, start, end)
+}
+
 // below spells a path as it follows the name of a built-in object or a call.
 func below(path []string) string { return valuepath.Format(append([]string{""}, path...)) }

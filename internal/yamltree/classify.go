@@ -13,7 +13,7 @@ const (
 	isBool
 	isInt
 	isFloat
-	isDoubtful // left to the library
+	isRare // .inf, .nan, or an integer that needs a uint64 or has its sign after 0b
 )
 
 type scalar struct {
@@ -39,8 +39,9 @@ func classify(text string) scalar {
 }
 
 func classifyNumber(text string) scalar {
-	if name := strings.TrimLeft(text, "+-"); strings.EqualFold(name, ".inf") || strings.EqualFold(name, ".nan") {
-		return scalar{kind: isDoubtful}
+	switch text {
+	case ".inf", ".Inf", ".INF", "+.inf", "+.Inf", "+.INF", "-.inf", "-.Inf", "-.INF", ".nan", ".NaN", ".NAN":
+		return scalar{kind: isRare}
 	}
 	dots, decimal := 0, true
 	for i := range len(text) {
@@ -61,8 +62,13 @@ func classifyNumber(text string) scalar {
 		if i, err := strconv.ParseInt(text, 0, 64); err == nil {
 			return scalar{kind: isInt, integer: i}
 		}
-		if _, err := strconv.ParseUint(text, 0, 64); err == nil || strings.HasPrefix(text, "0b-") || strings.HasPrefix(text, "0b+") {
-			return scalar{kind: isDoubtful}
+		if _, err := strconv.ParseUint(text, 0, 64); err == nil {
+			return scalar{kind: isRare}
+		}
+		if signed, ok := strings.CutPrefix(text, "0b"); ok {
+			if _, err := strconv.ParseInt(signed, 2, 64); err == nil {
+				return scalar{kind: isRare}
+			}
 		}
 	}
 	if dots <= 1 && decimal {
@@ -74,5 +80,3 @@ func classifyNumber(text string) scalar {
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
-
-func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }

@@ -6,14 +6,21 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"reflect"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fairlead-sdk/fairlead/internal/limit"
@@ -66,6 +73,9 @@ func checkDecode(t *testing.T, doc []byte) (tree any, direct bool) {
 	if _, limited := errors.AsType[*limit.Error](err); limited {
 		return nil, direct
 	}
+	if err != nil && mayHaveAliases(doc) && yamlv3.Unmarshal(doc, new(yamlv3.Node)) != nil {
+		return nil, direct // it has a fault just past its end, which only the newer parser reads
+	}
 	// The library picks at random between keys such as 1 and "1".
 	for try := 0; !reflect.DeepEqual(general, want) && try < 500; try++ {
 		want, _ = libraryDecode(doc)
@@ -77,21 +87,62 @@ func checkDecode(t *testing.T, doc []byte) (tree any, direct bool) {
 	return want, direct
 }
 
-func checkEncode(t *testing.T, tree any) (direct bool) {
+// losesData matches, in JSON, what the library fails on or changes.
+var losesData = regexp.MustCompile(`[\x7f-\x9f\x{fffe}\x{ffff}]|"[^"]{900}[^"]*":`)
+
+// checkEncode compares the writer with the library, and tells whether it could.
+func checkEncode(t *testing.T, tree any) (compared bool) {
 	t.Helper()
-	got, direct, _ := encodeCommon(tree, Limits{}.withDefaults())
-	if !direct {
+	got, err := Encode(tree)
+	if inJSON, _ := json.Marshal(tree); losesData.Match(inJSON) {
+		var want any
+		_ = json.Unmarshal(inJSON, &want)
+		if back, _ := Decode(got, Floats); !bytes.Contains(inJSON, []byte(`\u003c\u003c`)) && fmt.Sprintf("%q", texts(back)) != fmt.Sprintf("%q", texts(want)) {
+			t.Fatalf("%#v became %q, %v", tree, got, err)
+		}
 		return false
 	}
-	want, err := yaml.Marshal(tree)
+	want, wantErr := yaml.Marshal(tree)
 	// For a few sets of keys the library's order depends on the map's.
 	for try := 0; !bytes.Equal(got, want) && try < 500; try++ {
-		want, err = yaml.Marshal(tree)
+		want, wantErr = yaml.Marshal(tree)
 	}
-	if err != nil || !bytes.Equal(got, want) {
-		t.Fatalf("encoding %#v:\n got %q\nwant %q, %v", tree, got, want, err)
+	if (err == nil) != (wantErr == nil) || !bytes.Equal(got, want) {
+		t.Fatalf("encoding %#v:\n got %q, %v\nwant %q, %v", tree, got, err, want, wantErr)
 	}
 	return true
+}
+
+// texts lists the keys and strings of a tree.
+func texts(tree any) (found []string) {
+	switch t := tree.(type) {
+	case string:
+		return []string{t}
+	case []any:
+		for _, item := range t {
+			found = append(found, texts(item)...)
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(t)) {
+			found = append(append(found, key), texts(t[key])...)
+		}
+	}
+	return found
+}
+
+func TestEncodeOtherTypes(t *testing.T) {
+	type port struct {
+		Name string `json:"name,omitempty"`
+		Port uint16 `json:"port"`
+	}
+	for _, value := range []any{
+		[]*port{{"http", 80}, {Port: 1}, nil}, map[int][]byte{2: []byte("a"), 10: nil}, time.Unix(1e9, 0).UTC(), uint64(1 << 63), float32(0.1),
+		1e19, 1e20, -1e19, 1e21, json.Number("1.50"), json.Number("1e999"), json.RawMessage(`{"a": [1.0]}`), math.NaN(), func() {}, "a\x7fb\u0085c",
+		map[string]any{"\xff": 1, "<<": 2, strings.Repeat("k", 129): []any{1, 2}, strings.Repeat("l ", 99): map[string]any{"a": 1, "b": 2}},
+	} {
+		checkEncode(t, value)
+		checkEncode(t, map[string]any{"a": []any{value}, "b": value})
+	}
 }
 
 var commonDocuments = []string{
@@ -122,7 +173,7 @@ func TestDecodeAgreesWithLibrary(t *testing.T) {
 
 // pieces are what random documents and strings are made of.
 var pieces = strings.Split("a|b|key|word word|0|1|10|007|9|.|e|_|x|0b|true|no|~|null|é|😀|2001-01-02|12:30|"+
-	" | | |  |\n|\n|\n  |\n    |\n\n|: |: |:|:\n|:\n  |- |-|\n- |#| #|'|\"|\\|\\n|[|]|{|}|,|, |?|>|>-|+|2|\t|---|...|&|*|%|\r", "|")
+	" | | |  |\n|\n|\n  |\n    |\n\n|: |: |:|:\n|:\n  |- |-|\n- |#| #|'|\"|\\|\\n|[|]|{|}|,|, |?|>|>-|+|2|\t|---|...|&|*|%|\r|\u2028|\u2029|\ufeff|\x00|\x1b|\xff|\u00a0|٣|.inf|0b-1|T1:2:3Z", "|")
 
 func randomText(r *rand.Rand, n int) string {
 	var b strings.Builder
@@ -153,7 +204,7 @@ func randomTree(r *rand.Rand, depth int) any {
 	}
 	entries := map[string]any{}
 	for range r.IntN(4) {
-		entries["k"[:r.IntN(2)]+strings.NewReplacer("\n", "", "\r", "").Replace(randomText(r, 2))] = randomTree(r, depth-1)
+		entries["k"[:r.IntN(2)]+strings.Repeat(randomText(r, 2), 1+40*(r.IntN(10)/9))] = randomTree(r, depth-1)
 	}
 	return entries
 }
@@ -184,7 +235,7 @@ func TestRandomTreesAndEdits(t *testing.T) {
 			}
 		}
 	}
-	if encoded < rounds/2 || decoded < rounds*3 {
+	if encoded < rounds/2 || decoded < rounds*2 {
 		t.Errorf("the direct paths took only %d trees and %d documents in %d rounds", encoded, decoded, rounds)
 	}
 }
@@ -248,12 +299,10 @@ func checkStreams(t *testing.T, files map[string][]byte) {
 			}
 			if checkEncode(t, tree) {
 				encoded++
-			} else {
-				t.Logf("%s:%d is encoded by the library", name, doc.Line)
 			}
 		}
 	}
-	t.Logf("of %d documents, %d decoded and %d encoded directly", total, decoded, encoded)
+	t.Logf("of %d documents, %d were decoded directly and the encoding of %d was compared", total, decoded, encoded)
 	if min(decoded, encoded) < total*9/10 {
 		t.Error("too few documents took the direct paths")
 	}

@@ -2,6 +2,8 @@ package yamltree
 
 import (
 	"bytes"
+	"unicode"
+	"unicode/utf8"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 
@@ -38,9 +40,26 @@ func (l Limits) checkMarks(doc []byte) error {
 	return nil
 }
 
-// mayHaveAliases is false for most documents that have none.
+// mayHaveAliases reports whether some name follows both an "&" and, later, a "*".
 func mayHaveAliases(doc []byte) bool {
-	return bytes.IndexByte(doc, '&') >= 0 && bytes.IndexByte(doc, '*') >= 0
+	anchors := map[string]bool{}
+	for rest := doc; len(anchors) < 1000; {
+		at := bytes.IndexAny(rest, "&*\x00")
+		if at < 0 {
+			return false
+		}
+		sign, after := rest[at], rest[at+1:]
+		rest = bytes.TrimLeftFunc(after, func(r rune) bool {
+			return r == '_' || r == '-' || r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r))
+		})
+		switch name := after[:len(after)-len(rest)]; {
+		case sign == 0, sign == '*' && anchors[string(name)]: // a NUL means UTF-16
+			return true
+		case sign == '&' && len(name) > 0:
+			anchors[string(name)] = true
+		}
+	}
+	return true
 }
 
 // Inspect measures the first document of doc without expanding its aliases, for

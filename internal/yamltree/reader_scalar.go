@@ -84,7 +84,7 @@ func (r *reader) typed(plain string) any {
 		return r.numbers.Int(s.integer)
 	case isFloat:
 		return r.numbers.float(s.float)
-	case isDoubtful:
+	case isRare:
 		r.giveUp()
 	}
 	return nil

@@ -2,6 +2,8 @@ package kustomize
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,7 +29,14 @@ type fieldCopy struct {
 	fromKind, toKind string // "" for any
 	// since is the first of the earlier copies that were made in the same objects.
 	since int
+	// size is set, and from is not, for a value that a patch itself holds.
+	size int64
 }
+
+// lastKeys are the last two keys of a path, list items aside.
+type lastKeys struct{ parent, key string }
+
+func (k lastKeys) below(key string) lastKeys { return lastKeys{k.key, key} }
 
 // layerWalk lists the copies of a build in the order in which they are made.
 type layerWalk struct {
@@ -35,19 +44,24 @@ type layerWalk struct {
 	layers, bytes int
 	active        map[string]bool
 	copies        []fieldCopy
-	// largest is the size of the largest value in any file, by its key. That of
-	// a whole document is under "", and that of a text under "*".
-	largest map[string]int64
-	err     error
+	// largest is the size of the largest value in any file, by its last two keys.
+	largest map[lastKeys]int64
+	// generated is the size of the largest text that a kustomization can put anywhere.
+	generated int64
+	counted   int // copies without a size
+	err       error
 }
 
 func checkGrowth(fsys filesys.FileSystem, root string) error {
-	w := &layerWalk{fsys: fsys, active: map[string]bool{}, largest: map[string]int64{}}
+	w := &layerWalk{fsys: fsys, active: map[string]bool{}, largest: map[lastKeys]int64{}}
 	if w.layer(root, 0); w.err != nil {
 		return w.err
 	}
 	sizes, total := make([]int64, len(w.copies)), int64(0)
 	for i, c := range w.copies {
+		if sizes[i] = c.size; c.size > 0 {
+			continue
+		}
 		size, within := w.ownSize(c.from), int64(0)
 		for j := c.since; j < i; j++ {
 			switch earlier := w.copies[j]; {
@@ -78,14 +92,13 @@ func (c fieldCopy) feeds(later fieldCopy) bool {
 
 // ownSize is the most that a field holds before any copy.
 func (w *layerWalk) ownSize(path []string) int64 {
-	for _, key := range slices.Backward(path) {
-		if size, known := w.largest[key]; key != "*" && known {
-			return size
-		} else if key != "*" {
-			return w.largest["*"] // a generator or transformer makes it
+	var keys lastKeys
+	for _, key := range path {
+		if key != "*" {
+			keys = keys.below(key)
 		}
 	}
-	return w.largest[""]
+	return cmp.Or(w.largest[keys], nodeSize+w.generated)
 }
 
 func (w *layerWalk) layer(dir string, since int) {
@@ -98,8 +111,8 @@ func (w *layerWalk) layer(dir string, since int) {
 	w.active[dir] = true
 	defer delete(w.active, dir)
 	for _, name := range konfig.RecognizedKustomizationFileNames() {
-		for _, tree := range w.file(dir, name) {
-			w.note("", tree)
+		for _, tree := range decodeAll(w.file(dir, name)) {
+			w.noteTexts(tree)
 			for _, name := range stringsIn(slices.Concat(listAt(tree, "resources"), listAt(tree, "bases"))) {
 				w.follow(dir, name, len(w.copies), 0)
 			}
@@ -119,16 +132,16 @@ func (w *layerWalk) follow(dir, name string, since, depth int) {
 	if place, file, err := w.fsys.CleanedAbs(filepath.Join(dir, name)); err == nil && file == "" {
 		w.layer(place.String(), since)
 	} else if err == nil {
-		trees = w.file(dir, name)
+		trees = decodeAll(w.file(dir, name))
 	}
 	for _, tree := range trees {
-		w.note("", tree)
+		w.note(lastKeys{}, tree)
 		w.edits(dir, tree, since, depth+1)
 	}
 }
 
-// file returns the maps and lists in a file that Kustomize would read.
-func (w *layerWalk) file(dir, name string) []any {
+// file returns the content of a file, if Kustomize would read it.
+func (w *layerWalk) file(dir, name string) []byte {
 	place, file, err := w.fsys.CleanedAbs(filepath.Join(dir, name))
 	if err != nil || w.err != nil || !place.HasPrefix(filesys.ConfirmedDir(dir)) {
 		return nil
@@ -138,16 +151,17 @@ func (w *layerWalk) file(dir, name string) []any {
 		w.err = errTooLarge()
 		return nil
 	}
-	trees := decodeAll(data)
-	if len(trees) == 0 {
-		w.note("*", string(data))
-	}
-	return trees
+	return data
 }
 
+// decodeAll returns the documents that are maps or lists.
 func decodeAll(data []byte) (trees []any) {
 	for doc := range yamltree.Documents(data) {
-		switch tree, _ := yamltree.Decode(doc.Text, yamltree.Integers); tree.(type) {
+		tree, err := yamltree.Decode(doc.Text, yamltree.Integers)
+		if errors.As(err, new(*yamltree.SyntaxError)) {
+			_ = json.Unmarshal(doc.Text, &tree) // YAML lacks a few of JSON's escapes
+		}
+		switch tree.(type) {
 		case map[string]any, []any:
 			trees = append(trees, tree)
 		}
@@ -156,26 +170,37 @@ func decodeAll(data []byte) (trees []any) {
 }
 
 // note records the sizes of a value and its parts.
-func (w *layerWalk) note(key string, value any) int64 {
-	size := int64(16)
+func (w *layerWalk) note(keys lastKeys, value any) int64 {
+	size := int64(nodeSize)
 	switch v := value.(type) {
 	case string:
 		size += int64(len(v))
-		w.largest["*"] = max(w.largest["*"], size)
 	case []any:
 		for _, item := range v {
-			size += w.note(key, item)
+			size += w.note(keys, item)
 		}
 	case map[string]any:
 		for name, item := range v {
-			size += int64(len(name)) + w.note(name, item)
-		}
-		if path := pointerPath(v["path"]); v["op"] != nil && len(path) > 0 {
-			w.largest[path[len(path)-1]] = max(w.largest[path[len(path)-1]], size)
+			size += int64(nodeSize+len(name)) + w.note(keys.below(name), item)
 		}
 	}
-	w.largest[key] = max(w.largest[key], size)
+	w.largest[keys] = max(w.largest[keys], size)
 	return size
+}
+
+func (w *layerWalk) noteTexts(tree any) {
+	switch t := tree.(type) {
+	case string:
+		w.generated = max(w.generated, int64(len(t)))
+	case []any:
+		for _, item := range t {
+			w.noteTexts(item)
+		}
+	case map[string]any:
+		for _, item := range t {
+			w.noteTexts(item)
+		}
+	}
 }
 
 // edits finds the copies in patches, replacements and transformers.
@@ -190,9 +215,12 @@ func (w *layerWalk) edits(dir string, tree any, since, depth int) {
 	case map[string]any:
 		if t["op"] == "copy" || t["op"] == "move" {
 			w.add(fieldCopy{from: pointerPath(t["from"]), to: pointerPath(t["path"]), since: since})
-		} else if t["op"] == nil {
+		} else if t["op"] != nil {
+			w.copies = append(w.copies, fieldCopy{to: pointerPath(t["path"]), size: w.note(lastKeys{}.below("value"), t["value"])})
+		} else {
 			w.replacement(t, since)
-			for _, key := range []string{"path", "patch", "jsonOp", "replacements", "items", "files"} {
+			w.generator(dir, t)
+			for _, key := range []string{"path", "patch", "jsonOp", "replacements", "items"} {
 				w.edits(dir, fieldAt(t, key), since, depth)
 			}
 		}
@@ -218,10 +246,31 @@ func (w *layerWalk) replacement(tree map[string]any, since int) {
 	}
 }
 
+// generator records the sizes of the data that a generator reads from files.
+func (w *layerWalk) generator(dir string, tree map[string]any) {
+	data := lastKeys{}.below("data")
+	total := w.generated
+	for _, entry := range stringsIn(fieldAt(tree, "files")) {
+		key, name, named := strings.Cut(entry, "=")
+		if !named {
+			key, name = filepath.Base(entry), entry
+		}
+		total += w.note(data.below(key), string(w.file(dir, name)))
+	}
+	for _, name := range stringsIn(fieldAt(tree, "envs")) {
+		text := string(w.file(dir, name))
+		for line := range strings.Lines(text) {
+			w.noteTexts(line)
+		}
+		total += int64(len(text))
+	}
+	w.largest[data] = max(w.largest[data], total)
+}
+
 func delimited(selector any) bool { return fieldAt(fieldAt(selector, "options"), "delimiter") != nil }
 
 func (w *layerWalk) add(c fieldCopy) {
-	if len(w.copies) == maxCopies {
+	if w.counted++; w.counted > maxCopies {
 		w.err = limit.Exceeded("the number of copy operations and replacements", maxCopies)
 		return
 	}

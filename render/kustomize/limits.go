@@ -18,6 +18,8 @@ const (
 	maxAliasBytes = 4 << 20
 	// maxCopiedBytes is what copy operations and replacements may add.
 	maxCopiedBytes = 16 << 20
+	// nodeSize is what a key, value or item counts towards that, besides its text.
+	nodeSize = 64
 	// maxInlineDepth is how deep YAML may stand in strings of other YAML, as a
 	// patch does in a transformer that a kustomization holds.
 	maxInlineDepth = 8

@@ -75,18 +75,15 @@ func applyOperations(ctx context.Context, r *resource.Resource, patch any) error
 		if err != nil {
 			return err
 		}
-		if operations = operations[count:]; copied >= 0 && nodeBytes(r.YNode()) > maxPatchedBytes {
-			return limit.Exceeded("the size of an object after a copy operation, in bytes,", maxPatchedBytes)
+		if operations = operations[count:]; copied >= 0 && nodeBytes(r.YNode()) > maxCopiedBytes {
+			return limit.Exceeded("the size of an object after a copy operation, in bytes,", maxCopiedBytes)
 		}
 	}
 	return ctx.Err()
 }
 
-// maxPatchedBytes is over twice what Kubernetes stores as one object.
-const maxPatchedBytes = 4 << 20
-
 func nodeBytes(n *yaml.Node) int {
-	size := 16 + len(n.Value)
+	size := nodeSize + len(n.Value)
 	for _, child := range n.Content {
 		size += nodeBytes(child)
 	}

@@ -9,6 +9,7 @@ import "strings"
 type cost struct {
 	bytesPerStep int // 0 if the length of a text does not matter
 	stepsPerItem int // besides the steps of measuring maps and lists
+	growth       int // times their size that the arguments must fit into Limits.Size
 }
 
 var (
@@ -19,6 +20,9 @@ var (
 	encoding = cost{bytesPerStep: 64, stepsPerItem: 1}
 	// parsing allocates for each word or rune.
 	parsing = cost{bytesPerStep: 16, stepsPerItem: 4}
+	// scanning is parsing that makes runes, escapes or an error message of its
+	// whole text, and so holds several times as much.
+	scanning = cost{bytesPerStep: 16, stepsPerItem: 4, growth: 4}
 )
 
 // costs has every standard function. A name also stands for its "must" twin.
@@ -33,10 +37,10 @@ var costs = map[cost]string{
 		regexMatch regexFind regexFindAll regexSplit regexReplaceAll regexReplaceAllLiteral`,
 	encoding: `print println cat squote join quote toStrings toYaml toJson toPrettyJson toRawJson upper lower trimAll trimall b32enc b32dec
 		base dir clean ext osBase osDir osClean osExt regexQuoteMeta encryptAES decryptAES
-		has uniq without deepEqual semver semverCompare
-		atoi int int64 float64 toDecimal add add1 sub mul div mod max min biggest maxf minf ceil floor round`,
-	parsing: `fromYaml fromYamlArray fromJson fromJsonArray fromToml toYamlPretty toToml sortAlpha
-		html js urlquery urlParse urlJoin title untitle swapcase initials nospace shuffle snakecase camelcase kebabcase wrap wrapWith
+		has uniq without deepEqual semver semverCompare`,
+	parsing: `fromYaml fromYamlArray fromJson fromJsonArray fromToml toYamlPretty toToml sortAlpha wrap wrapWith`,
+	scanning: `html js urlquery urlParse urlJoin title untitle swapcase initials nospace shuffle snakecase camelcase kebabcase
+		atoi int int64 float64 toDecimal add add1 sub mul div mod max min biggest maxf minf ceil floor round
 		addf add1f subf mulf divf
 		date dateInZone date_in_zone htmlDate htmlDateInZone dateModify date_modify must_date_modify toDate ago unixEpoch
 		duration durationRound mustToDuration durationNanoseconds durationMicroseconds durationMilliseconds durationSeconds
@@ -67,6 +71,7 @@ func (r *Run) charge(fn *function, args []any) (longest int) {
 		s = (&walk{run: r, escaping: fn.traits&escaping != 0}).all(args)
 	}
 	if fn.cost.bytesPerStep > 0 {
+		r.needBytes(float64(s.bytes) * float64(fn.cost.growth))
 		r.step(s.bytes/fn.cost.bytesPerStep + (s.items+len(args)/4)*fn.cost.stepsPerItem)
 	}
 	return longest

@@ -243,7 +243,7 @@ func (r *Run) method(of value, rv reflect.Value, name string) *function {
 	if err != nil {
 		r.failf(of.sh, "can't call method %s: %v", name, err)
 	}
-	fn.cost = parsing
+	fn.cost = scanning
 	return fn
 }
 

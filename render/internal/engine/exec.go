@@ -265,7 +265,7 @@ func (r *Run) find(name string, sh *shadow) *Template {
 	}
 	t := r.set.templates[name]
 	if t == nil {
-		panic(&Error{Message: fmt.Sprintf("no template %q is defined", name), Echoes: sh != nil})
+		panic(&Error{Message: fmt.Sprintf("no template %.200q is defined", name), Echoes: sh != nil})
 	}
 	return t
 }

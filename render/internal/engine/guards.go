@@ -31,10 +31,6 @@ func textGuards() map[string]guard {
 			r.needBytes(number(a[0]) * 4) // they work on runes
 			r.work(number(a[0]) * 2)
 		},
-		// These make runes, escapes or a parse error of their text, several times its size.
-		"shuffle swapcase untitle initials nospace snakecase camelcase kebabcase html js urlquery urlParse urlJoin toDate": func(r *Run, a []any) {
-			r.needBytes(float64(r.measure(a...).bytes) * 4)
-		},
 		"trimAll trimall": func(r *Run, a []any) { r.work(length(a[0]) * length(a[1]) / 256) },
 		"contains":        func(r *Run, a []any) { r.needSearch(a[0], a[1]) },
 		"replace": func(r *Run, a []any) {

@@ -68,13 +68,22 @@ type Piece struct {
 	Inputs  []*Input
 }
 
+// maxPieceWork bounds the origins that Pieces follows, since every piece may lead
+// to all of them. What remains of the text is then one piece.
+const maxPieceWork = 1 << 20
+
 // Pieces returns the pieces that hold some of the bytes from start to end.
 func (m SourceMap) Pieces(start, end int) []Piece {
 	var pieces []Piece
+	visited := 0
 	for _, s := range overlapping(m.spans, start, end) {
+		if from := max(s.start, start); visited > maxPieceWork {
+			return append(pieces, Piece{Start: from, End: end, Inputs: m.Inputs(from, end)})
+		}
 		var g gatherer
 		g.value(s.src)
 		pieces = append(pieces, Piece{Start: max(s.start, start), End: min(s.end, end), Literal: s.literal, Inputs: g.inputs})
+		visited += len(g.seen)
 	}
 	return pieces
 }

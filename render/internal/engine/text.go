@@ -165,7 +165,7 @@ func (r *Run) printf(format string, args ...any) string {
 		}
 		total += bytes + (v.width+scalarBytes)*items
 		r.needBytes(total)
-		r.tick(int(items))
+		r.tick(int(items) * ticksPerStep / 2)
 		var arg any
 		var changed bool
 		switch v.letter {
