@@ -148,7 +148,7 @@ func TestLibrariesAreBounded(t *testing.T) {
 		`{{ $m := dict }}{{ range 999 }}{{ $_ := set $m (toString .) dict }}{{ end }}{{ dict (repeat 99999 "k") $m | toToml }}`: "Limits.Size",
 		`{{ .Files.Glob (repeat 1000000 "{") }}`:                                                                                "glob",
 		`{{ .Files.Glob (repeat 1000 "{") }}`:                                                                                   "wildcards",
-		`{{ .Files.Glob (print (repeat 12 "*{a,aa}") "[bc]") }}`:                                                                "Limits.Steps",
+		`{{ .Files.Glob (repeat 12 "{a*,*a}") }}`:                                                                        "Limits.Steps",
 		`{{ .Files.Lines "lines" }}`:                                                                                            "Limits.Items",
 		`{{ regexMatch (repeat 100 "[ab]{1000}") (repeat 1000000 "a") }}`:                                                       "times the length",
 		`{{ regexReplaceAll (repeat 5000 "(a?)") "aaaa" "$1" }}`:                                                                "repetitions",
@@ -162,7 +162,7 @@ func TestLibrariesAreBounded(t *testing.T) {
 		`{{ $t := print "{{ tpl . . }}" (repeat 9999 "{{ . }}") }}{{ tpl $t $t }}`:                                              "Limits.Memory",
 		`{{ printf "-----BEGIN A-----\n%s\n-----END A-----" (repeat 9999 "QUJD") | genCAWithKey "a" 1 }}`:                       "private key",
 	} {
-		c := files{"templates/a.yaml": text, strings.Repeat("a", 100): "", "lines": strings.Repeat("\n", 30_000)}.chart()
+		c := files{"templates/a.yaml": text, strings.Repeat("a", 100) + "/b": "", "lines": strings.Repeat("\n", 30_000)}.chart()
 		_, err := Chart(c, ChartOptions{Limits: limits}).Render(t.Context(), Input{})
 		if limit, ok := errors.AsType[*LimitError](err); !ok || !strings.Contains(limit.Error(), want) {
 			t.Errorf("%.200s\ngot %.300v, want a limit on %q", text, err, want)

@@ -1,5 +1,6 @@
 // Package kinds is the one table of what the SDK knows about built-in kinds:
-// what their objects are for, Helm's order, and the groups that they moved to.
+// their versions and fields, what their objects are for, Helm's order, and the
+// groups that they moved to.
 package kinds
 
 import "k8s.io/apimachinery/pkg/runtime/schema"

@@ -53,7 +53,7 @@ type layerWalk struct {
 }
 
 func checkGrowth(fsys filesys.FileSystem, root string) error {
-	w := &layerWalk{fsys: fsys, active: map[string]bool{}, largest: map[lastKeys]int64{}}
+	w := &layerWalk{fsys: newSnapshot(fsys, false), active: map[string]bool{}, largest: map[lastKeys]int64{}}
 	if w.layer(root, 0); w.err != nil {
 		return w.err
 	}
@@ -110,15 +110,19 @@ func (w *layerWalk) layer(dir string, since int) {
 	}
 	w.active[dir] = true
 	defer delete(w.active, dir)
+	var trees []any
 	for _, name := range konfig.RecognizedKustomizationFileNames() {
-		for _, tree := range decodeAll(w.file(dir, name)) {
-			w.noteTexts(tree)
-			for _, name := range stringsIn(slices.Concat(listAt(tree, "resources"), listAt(tree, "bases"))) {
-				w.follow(dir, name, len(w.copies), 0)
-			}
-			for _, key := range slices.Concat(generators, []string{"components"}, transformers) {
-				w.edits(dir, fieldAt(tree, key), since, 0)
-			}
+		if trees = decodeAll(w.file(dir, name)); trees != nil {
+			break
+		}
+	}
+	for _, tree := range trees {
+		w.noteTexts(tree)
+		for _, name := range stringsIn(slices.Concat(listAt(tree, "resources"), listAt(tree, "bases"))) {
+			w.follow(dir, name, len(w.copies), 0)
+		}
+		for _, key := range slices.Concat(generators, []string{"components"}, transformers) {
+			w.edits(dir, fieldAt(tree, key), since, 0)
 		}
 	}
 }

@@ -59,13 +59,15 @@ func TestRunawayBuildsAreRefused(t *testing.T) {
 			numbered(40, "- {source: {name: a, fieldPath: x}, targets: [{select: {name: a}, fieldPaths: [x.cTHIS], options: {create: true}}]}\n")},
 		"bases included twice": diamond,
 	} {
-		if err := loadFiles(files); !errors.As(err, new(*render.LimitError)) {
-			t.Errorf("%s: got %.200v", name, err)
-		}
+		t.Run(name, func(t *testing.T) {
+			if err := loadFiles(files); !errors.As(err, new(*render.LimitError)) {
+				t.Errorf("got %.200v", err)
+			}
+		})
 	}
 
-	source, _ := render.ReadManifests("a.yaml", strings.NewReader(smallObject+"s: "+strings.Repeat("a", 1<<20)), render.ManifestOptions{})
-	patch := Patch{Target: Target{Name: "a"}, Text: numbered(40, "- {op: copy, from: /s, path: /sTHIS}\n")}
+	source, _ := render.ReadManifests("a.yaml", strings.NewReader(smallObject+"s: {t: "+strings.Repeat("a", 1<<20)+"}"), render.ManifestOptions{})
+	patch := Patch{Target: Target{Name: "a"}, Text: numbered(40, "- {op: copy, from: /s, path: /s/cTHIS}\n")}
 	if _, err := render.PostRender(source, Patches(patch)).Render(t.Context(), render.Input{}); !errors.As(err, new(*render.LimitError)) {
 		t.Errorf("copies in a post-renderer: got %.200v", err)
 	}

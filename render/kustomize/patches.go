@@ -59,7 +59,7 @@ func Patches(patches ...Patch) render.PostRenderer {
 }
 
 // applyOperations applies a JSON patch. Each copy operation can double the
-// object, so that is measured after each.
+// object, so that is measured before each.
 func applyOperations(ctx context.Context, r *resource.Resource, patch any) error {
 	operations, isList := patch.([]any)
 	if !isList {
@@ -67,6 +67,9 @@ func applyOperations(ctx context.Context, r *resource.Resource, patch any) error
 	}
 	for len(operations) > 0 && ctx.Err() == nil {
 		copied := slices.IndexFunc(operations, func(op any) bool { return fieldAt(op, "op") == "copy" })
+		if copied >= 0 && nodeBytes(r.YNode()) > maxCopiedBytes/2 {
+			return limit.Exceeded("the size of an object before a copy operation, in bytes,", maxCopiedBytes/2)
+		}
 		count := cmp.Or(copied+1, len(operations))
 		text, err := json.Marshal(operations[:count])
 		if err == nil {
@@ -75,9 +78,7 @@ func applyOperations(ctx context.Context, r *resource.Resource, patch any) error
 		if err != nil {
 			return err
 		}
-		if operations = operations[count:]; copied >= 0 && nodeBytes(r.YNode()) > maxCopiedBytes {
-			return limit.Exceeded("the size of an object after a copy operation, in bytes,", maxCopiedBytes)
-		}
+		operations = operations[count:]
 	}
 	return ctx.Err()
 }

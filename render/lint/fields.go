@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 )
 
 // checkShape compares a tree with a type of the table. unknown is the severity
@@ -29,7 +31,7 @@ func (o *object) checkShape(shape string, tree any, field string, unknown Severi
 		}
 	case map[string]any:
 		element, isMap := strings.CutPrefix(shape, "{}")
-		fields := builtins().structs[shape]
+		fields := kinds.Builtins().Structs[shape]
 		for _, key := range slices.Sorted(maps.Keys(tree)) {
 			child := joinField(field, key)
 			if isMap {

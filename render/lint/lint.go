@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -117,7 +118,7 @@ func newLinter(opts Options) (*linter, error) {
 	}
 	if capabilities := &l.opts.Input.Capabilities; len(capabilities.APIVersions) == 0 {
 		// A chart that picks its API versions by asking must get true answers.
-		capabilities.APIVersions = builtins().served(l.minor)
+		capabilities.APIVersions = kinds.Builtins().Served(l.minor)
 	}
 	return l, nil
 }

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -278,28 +277,5 @@ func TestUnusableArguments(t *testing.T) {
 	cancel()
 	if _, err := Chart(ctx, build(nil), given("a: 1")); !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelled: %v", err)
-	}
-}
-
-func TestTablesAreWhole(t *testing.T) {
-	c := builtins()
-	var shapes []string
-	for name, k := range c.kinds {
-		if _, ok := c.kinds[k.replacement]; !ok && k.replacement != "" {
-			t.Errorf("%s is replaced by the unknown %s", name, k.replacement)
-		}
-		c.successor(k, tableMinor) // must end
-		shapes = append(shapes, k.shape)
-	}
-	for _, fields := range c.structs {
-		shapes = slices.AppendSeq(shapes, maps.Values(fields))
-	}
-	for _, shape := range shapes {
-		if shape = strings.TrimLeft(shape, "[]{}"); c.structs[shape] == nil && !slices.Contains([]string{"string", "bool", "int", "amount", "any"}, shape) {
-			t.Errorf("type %q is not defined", shape)
-		}
-	}
-	if module := string(must(os.ReadFile("../../go.mod"))); !strings.Contains(module, fmt.Sprintf("k8s.io/api v0.%d.", tableMinor)) {
-		t.Error("tableMinor is not the version of k8s.io/api")
 	}
 }

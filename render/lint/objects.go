@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -95,7 +96,7 @@ func (l *linter) checkObject(o *object) {
 		o.addf(Error, RuleTemplate, "", "a document has no apiVersion or no kind, and cannot be applied")
 		return
 	}
-	kind, isBuiltin := builtins().kinds[o.GetAPIVersion()+"/"+o.GetKind()]
+	kind, isBuiltin := kinds.Builtins().Kinds[o.GetAPIVersion()+"/"+o.GetKind()]
 	l.checkNames(o, isBuiltin)
 	if !isBuiltin {
 		l.checkUnknownKind(o)
@@ -104,32 +105,32 @@ func (l *linter) checkObject(o *object) {
 	l.checkLifecycle(o, kind)
 	checkSelector(o)
 	unknown := Error
-	if l.minor > tableMinor {
+	if l.minor > kinds.CatalogMinor {
 		unknown = Warning // the field may be newer than the table
 	}
-	o.checkShape(kind.shape, o.Unstructured.Object, "", unknown)
+	o.checkShape(kind.Shape, o.Unstructured.Object, "", unknown)
 }
 
-func (l *linter) checkLifecycle(o *object, k builtinKind) {
+func (l *linter) checkLifecycle(o *object, k kinds.Entry) {
 	f := Finding{Severity: Warning, Field: "apiVersion", Message: o.GetAPIVersion() + " " + o.GetKind()}
 	switch {
-	case k.removed != 0 && l.minor >= k.removed:
+	case k.Removed != 0 && l.minor >= k.Removed:
 		f.Severity, f.Rule = l.onTarget, RuleRemovedAPI
-		f.Message += fmt.Sprintf(" was removed in Kubernetes 1.%d", k.removed)
-	case k.deprecated != 0 && l.minor >= k.deprecated:
+		f.Message += fmt.Sprintf(" was removed in Kubernetes 1.%d", k.Removed)
+	case k.Deprecated != 0 && l.minor >= k.Deprecated:
 		f.Rule = RuleDeprecatedAPI
-		f.Message += fmt.Sprintf(" is deprecated since Kubernetes 1.%d", k.deprecated)
-		if k.removed != 0 {
-			f.Message += fmt.Sprintf(", and removed in 1.%d", k.removed)
+		f.Message += fmt.Sprintf(" is deprecated since Kubernetes 1.%d", k.Deprecated)
+		if k.Removed != 0 {
+			f.Message += fmt.Sprintf(", and removed in 1.%d", k.Removed)
 		}
-	case l.minor < k.introduced:
-		o.addf(Warning, RuleUnknownKind, f.Field, "%s is not served before Kubernetes 1.%d", f.Message, k.introduced)
+	case l.minor < k.Introduced:
+		o.addf(Warning, RuleUnknownKind, f.Field, "%s is not served before Kubernetes 1.%d", f.Message, k.Introduced)
 		return
 	default:
 		return
 	}
-	if successor := builtins().successor(k, l.minor); successor != "" {
-		apiVersion, kind := splitKind(successor)
+	if successor := kinds.Builtins().Successor(k, l.minor); successor != "" {
+		apiVersion, kind := kinds.SplitName(successor)
 		f.Suggestion, f.Message = apiVersion, f.Message+"; use "+apiVersion+" "+kind
 	}
 	o.add(flaw{Finding: f})
@@ -138,35 +139,31 @@ func (l *linter) checkLifecycle(o *object, k builtinKind) {
 // checkUnknownKind reports a kind that claims to be built in. A group without
 // a dot cannot be that of a CRD.
 func (l *linter) checkUnknownKind(o *object) {
-	table, group := builtins(), groupOf(o.GetAPIVersion())
-	if !table.groups[group] && strings.Contains(group, ".") {
+	table, group := kinds.Builtins(), kinds.GroupOf(o.GetAPIVersion())
+	if !table.Groups[group] && strings.Contains(group, ".") {
 		return
 	}
-	var kinds []string
+	var siblings []string
 	var home string // a stable API version that has the kind
-	for _, name := range slices.Sorted(maps.Keys(table.kinds)) {
-		apiVersion, kind := splitKind(name)
+	for _, name := range slices.Sorted(maps.Keys(table.Kinds)) {
+		apiVersion, kind := kinds.SplitName(name)
 		if apiVersion == o.GetAPIVersion() {
-			kinds = append(kinds, kind)
-		} else if kind == o.GetKind() && !isPrerelease(apiVersion) {
+			siblings = append(siblings, kind)
+		} else if kind == o.GetKind() && !kinds.IsPrerelease(apiVersion) {
 			home = apiVersion
 		}
 	}
 	f := Finding{Severity: Warning, Rule: RuleUnknownKind, Field: "apiVersion"}
-	f.Message = fmt.Sprintf("Kubernetes 1.%d has no kind %s in %s", tableMinor, o.GetKind(), o.GetAPIVersion())
+	f.Message = fmt.Sprintf("Kubernetes 1.%d has no kind %s in %s", kinds.CatalogMinor, o.GetKind(), o.GetAPIVersion())
 	meant := home
 	if meant == "" {
-		f.Field, meant = "kind", nearest(o.GetKind(), kinds)
+		f.Field, meant = "kind", nearest(o.GetKind(), siblings)
 	}
 	// Prereleases come and go, and distributions add kinds of their own.
-	if meant != "" && !isPrerelease(o.GetAPIVersion()) && l.minor <= tableMinor {
+	if meant != "" && !kinds.IsPrerelease(o.GetAPIVersion()) && l.minor <= kinds.CatalogMinor {
 		f.Severity = Error
 	}
 	o.add(flaw{Finding: f.suggesting(meant)})
-}
-
-func isPrerelease(apiVersion string) bool {
-	return strings.Contains(apiVersion, "alpha") || strings.Contains(apiVersion, "beta")
 }
 
 func (o *object) label(name string) string {

@@ -1,5 +1,5 @@
-// Command gen writes package lint's table of built-in kinds from the Go types
-// of k8s.io/api. kinds.go describes the format.
+// Command gen writes the catalog of built-in kinds from the Go types
+// of k8s.io/api. catalog.go describes the format.
 package main
 
 import (
