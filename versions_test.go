@@ -15,7 +15,7 @@ import (
 func TestRenderingLibrariesAreNoOlderThanHelms(t *testing.T) {
 	readFile(t, "go.mod") // makes go test's cache notice a change
 	peer := map[string]string{}
-	for _, match := range regexp.MustCompile(`(?m)^\t(\S+) (v\S+)`).FindAllStringSubmatch(readFile(t, "internal/peer/go.mod"), -1) {
+	for _, match := range regexp.MustCompile(`(?m)^\t(\S+) (v\S+)`).FindAllStringSubmatch(readFile(t, "internal/testing/peer/go.mod"), -1) {
 		peer[match[1]] = match[2]
 	}
 	cmd := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}{{end}}{{end}}", "./render", "./render/kustomize")

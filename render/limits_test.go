@@ -148,7 +148,7 @@ func TestLibrariesAreBounded(t *testing.T) {
 		`{{ $m := dict }}{{ range 999 }}{{ $_ := set $m (toString .) dict }}{{ end }}{{ dict (repeat 99999 "k") $m | toToml }}`: "Limits.Size",
 		`{{ .Files.Glob (repeat 1000000 "{") }}`:                                                                                "glob",
 		`{{ .Files.Glob (repeat 1000 "{") }}`:                                                                                   "wildcards",
-		`{{ .Files.Glob (repeat 12 "{a*,*a}") }}`:                                                                        "Limits.Steps",
+		`{{ .Files.Glob (repeat 12 "{a*,*a}") }}`:                                                                               "Limits.Steps",
 		`{{ .Files.Lines "lines" }}`:                                                                                            "Limits.Items",
 		`{{ regexMatch (repeat 100 "[ab]{1000}") (repeat 1000000 "a") }}`:                                                       "times the length",
 		`{{ regexReplaceAll (repeat 5000 "(a?)") "aaaa" "$1" }}`:                                                                "repetitions",
