@@ -40,6 +40,8 @@ type Input struct {
 	// Lookup serves the template function of that name. Without one, it finds
 	// nothing.
 	Lookup Lookup
+	// Draws, if set, repeats the random values and times of other renders.
+	Draws *Draws
 }
 
 func (in Input) withDefaults() Input {

@@ -38,6 +38,9 @@ func (r *rendering) execute(ctx context.Context) error {
 		lookup = r.input.Lookup.Lookup
 	}
 	run := r.engine.NewRun(ctx, &r.templates.set, lookup)
+	if r.input.Draws != nil {
+		run.ShareDraws(&r.input.Draws.shared)
+	}
 	scopes := r.scopes(r.resolved, func(string, map[string]any) {})
 	r.outputs = make(map[string]string, len(r.templates.files))
 	for _, f := range r.templates.files {

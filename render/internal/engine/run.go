@@ -44,6 +44,7 @@ type Run struct {
 
 	budget
 	tape       Tape
+	draws      *sharedDraws // nil unless they are shared
 	asked      map[string]bool
 	rejections []*Error
 	trace      *tracer // nil in a plain run
@@ -221,7 +222,7 @@ func (r *Run) Tape() Tape { return Tape{takes: r.tape.takes, replay: true} }
 func (r *Run) callVolatile(fn *function, args []any) any {
 	if !r.tape.replay {
 		r.step(16)
-		result := fn.call(r, args)
+		result := r.draw(fn, args)
 		r.tape.takes = append(r.tape.takes, take{fn, r.snapshot(result)})
 		r.checkpoint() // some of these take seconds
 		return result

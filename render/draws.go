@@ -1,0 +1,13 @@
+package render
+
+import "github.com/fairlead-sdk/fairlead/render/internal/engine"
+
+// Draws lets several renders of one chart get the same random values, keys,
+// certificates and times, so that their results differ only by their inputs.
+// A call gives what it gave in an earlier render if it has the same arguments,
+// and is reached from the same place through the same includes. That also
+// holds for [ChartOptions.Funcs], whose map arguments are not compared.
+//
+// The zero value is ready to use, and is safe for concurrent use. It holds
+// secrets, and must never serve two releases.
+type Draws struct{ shared engine.Draws }
