@@ -23,11 +23,11 @@ var operations = map[string]operation{
 	"install": {nil, func(ctx context.Context, w *world, c *action.Client) error { return w.deployWith(ctx, c, "a") }},
 	"upgrade": {[]string{"a"}, func(ctx context.Context, w *world, c *action.Client) error { return w.deployWith(ctx, c, "b") }},
 	"rollback": {[]string{"a", "b"}, func(ctx context.Context, w *world, c *action.Client) error {
-		_, err := c.Rollback(ctx, w.key, action.RollbackOptions{Run: action.RunOptions{MaxHistory: w.keep}})
+		_, err := c.Rollback(ctx, w.key, action.RollbackOptions{Run: w.runOptions(c)})
 		return err
 	}},
 	"uninstall": {[]string{"a", "b"}, func(ctx context.Context, w *world, c *action.Client) error {
-		_, err := c.Uninstall(ctx, w.key, action.UninstallOptions{})
+		_, err := c.Uninstall(ctx, w.key, action.UninstallOptions{Run: w.runOptions(c)})
 		return err
 	}},
 }

@@ -68,9 +68,9 @@ func TestModel(t *testing.T) {
 				verb, v := random.IntN(6), fmt.Sprint("v", random.IntN(4))
 				switch verb {
 				case 0:
-					_, err = client.Uninstall(t.Context(), w.key, action.UninstallOptions{KeepHistory: random.IntN(2) == 0})
+					_, err = client.Uninstall(t.Context(), w.key, action.UninstallOptions{KeepHistory: random.IntN(2) == 0, Run: w.runOptions(client)})
 				case 1:
-					_, err = client.Rollback(t.Context(), w.key, action.RollbackOptions{Run: action.RunOptions{MaxHistory: w.keep},
+					_, err = client.Rollback(t.Context(), w.key, action.RollbackOptions{Run: w.runOptions(client),
 						Apply: action.ApplyOptions{OnConflict: apply.ForceAll}})
 				default:
 					err = w.deployWith(t.Context(), client, v)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/action"
-	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -107,10 +106,7 @@ func TestARunThatLosesTheLockStopsWriting(t *testing.T) {
 		<-r.Context().Done()
 		return nil, r.Context().Err()
 	})
-	opts := action.DeployOptions{Values: must(values.From(map[string]any{"v": "b"}))(t),
-		Apply: action.ApplyOptions{Method: w.method, OnConflict: apply.ForceAll},
-		Run:   action.RunOptions{MaxHistory: w.keep, Timeout: 5 * time.Second}}
-	if _, err := w.doomed(&in).Deploy(t.Context(), w.key, w.source, opts); !errors.Is(err, storage.ErrLockLost) {
+	if err := w.deployWith(t.Context(), w.doomed(&in), "b"); !errors.Is(err, storage.ErrLockLost) {
 		t.Fatal(err)
 	}
 	if writes := in.Requests(faults.Writes, faults.Path("", "configmaps")); len(writes) > 0 {

@@ -81,6 +81,8 @@ type world struct {
 	source  render.Source
 	method  apply.Method
 	keep    int
+
+	doomedClients sync.Map
 }
 
 func must[T any](value T, err error) func(testing.TB) T {
@@ -116,7 +118,9 @@ func newWorld(t *testing.T) *world {
 func (w *world) doomed(in *faults.Injector) *action.Client {
 	cfg := in.Config(w.cluster.Config())
 	timings := storage.LockTimings{Heartbeat: 400 * time.Millisecond, Grace: 900 * time.Millisecond, Expiry: time.Second}
-	return must(action.New(cfg, action.Options{Store: must(kube.New(cfg, kube.Options{Lock: timings}))(w)}))(w)
+	client := must(action.New(cfg, action.Options{Store: must(kube.New(cfg, kube.Options{Lock: timings}))(w)}))(w)
+	w.doomedClients.Store(client, true)
+	return client
 }
 
 // dead answers as no server does, and is not retried: the process is gone.
@@ -134,8 +138,17 @@ func (w *world) deployWith(ctx context.Context, c *action.Client, v string) erro
 	_, err := c.Deploy(ctx, w.key, w.source, action.DeployOptions{
 		Values: must(values.From(map[string]any{"v": v}))(w),
 		Apply:  action.ApplyOptions{Method: w.method, OnConflict: apply.ForceAll},
-		Run:    action.RunOptions{MaxHistory: w.keep}})
+		Run:    w.runOptions(c)})
 	return err
+}
+
+// runOptions gives a doomed client a short timeout: that is how long it pauses
+// if its lock is in doubt when it dies.
+func (w *world) runOptions(c *action.Client) action.RunOptions {
+	if _, doomed := w.doomedClients.Load(c); doomed {
+		return action.RunOptions{MaxHistory: w.keep, Timeout: 5 * time.Second}
+	}
+	return action.RunOptions{MaxHistory: w.keep}
 }
 
 func (w *world) deploy(v string) {

@@ -43,7 +43,7 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 		return
 	}
 	if d.namespace != nil {
-		sc.addWrites(setup, []*plan.Object{d.namespace})
+		sc.addWrites(setup, []*plan.Object{d.namespace}, false)
 	}
 
 	verified := sc.addRecovery(c, d)
@@ -56,11 +56,7 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 	} else if sc.desired.NewRevision {
 		c.then(plan.WriteRecord{Step: plan.VerifyAndBegin, Status: sc.verb.pending})
 	}
-	if stale {
-		c.then(plan.ReplanWrites{Objects: ids(d.shared)})
-	} else {
-		sc.addWrites(c, d.shared)
-	}
+	sc.addWrites(c, d.shared, stale)
 	sc.addHooks(c, plan.RunHooks{Hooks: d.pre, SkipFinished: true, Logs: sc.desired.Tests.Logs})
 	if sc.verb.removes && sc.desired.Record.Status != release.Uninstalled {
 		c.then(plan.WriteRecord{Step: plan.Supersede})
@@ -118,9 +114,13 @@ func (sc *scope) addHooks(c *chain, op plan.RunHooks) {
 	}
 }
 
-// addWrites writes objects that wait for no others.
-func (sc *scope) addWrites(c *chain, objects []*plan.Object) {
-	accepted := slices.DeleteFunc(changing(objects), func(o *plan.Object) bool { return o.Refusal != nil })
+// addWrites writes objects that wait for no others. stale says that they will
+// have been planned again by then.
+func (sc *scope) addWrites(c *chain, objects []*plan.Object, stale bool) {
+	if len(objects) == 0 {
+		return
+	}
+	accepted := slices.DeleteFunc(changing(objects), func(o *plan.Object) bool { return stale || o.Refusal != nil })
 	c.last = c.graph.Resume(plan.ReplanWrites{Objects: ids(objects)}, sc.addRound(c.graph, c.last, accepted))
 }
 
