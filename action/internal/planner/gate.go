@@ -151,10 +151,13 @@ func (g gate) listedBeforeMetadata(revisions []*release.Release) bool {
 
 func (sc *scope) otherUse(c candidate) string {
 	record := sc.desired.Record
+	if sc.verb.partial { // whose candidates did not exist before the attempt
+		return ""
+	}
 	if kind := kinds.DefinedBy(c.live.Object); !kind.Empty() && slices.Contains(sc.desired.SharedKinds(), kind.String()) {
 		return "it is now one of the chart's crds/"
 	}
-	if !sc.verb.partial && sc.hasHook(record, c.ref, nil) {
+	if sc.hasHook(record, c.ref, nil) {
 		return "it is now a hook"
 	}
 	// Such as the Secret that a failed attempt generated, and that the values now give as existing.
