@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -100,6 +101,9 @@ func (c Codec) Decode(payload []byte) (*Release, error) {
 	return r, nil
 }
 
+// summaryBuffers lets a listing unpack many of Helm's records in the same memory.
+var summaryBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // Summarize reads a payload only until it has the namespace, status, description,
 // time and chart metadata; damage further on goes unnoticed. The rest of the
 // result's Key, its Revision and its Labels are left for the store to fill in.
@@ -117,8 +121,10 @@ func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 		text = unzipped
 	}
 	limited := &io.LimitedReader{R: text, N: int64(c.maxSize())}
-	var seen bytes.Buffer
-	d := json.NewDecoder(io.TeeReader(limited, &seen))
+	seen := summaryBuffers.Get().(*bytes.Buffer)
+	defer summaryBuffers.Put(seen)
+	seen.Reset()
+	d := json.NewDecoder(io.TeeReader(limited, seen))
 
 	var r Release
 	var info json.RawMessage
@@ -146,7 +152,7 @@ func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 		_, err = readObject(raw(info).orNull(), r.infoFields())
 	}
 	if err == nil && r.Namespace == "" {
-		r.Namespace, err = findNamespace(&seen, limited)
+		r.Namespace, err = findNamespace(seen, limited)
 	}
 	switch {
 	case err != nil && limited.N == 0:
@@ -159,7 +165,8 @@ func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 	return r.Summary(), nil
 }
 
-// findNamespace reads the rest of a record whose beginning is in text.
+// findNamespace reads the rest of a record whose beginning is in text. Helm
+// writes the namespace last, and gzip cannot be read from the end.
 func findNamespace(text *bytes.Buffer, rest io.Reader) (namespace string, err error) {
 	if _, err := text.ReadFrom(rest); err != nil {
 		return "", err

@@ -231,3 +231,26 @@ func ExampleDecode() {
 	fmt.Println(r.Key, r.Revision, r.Status, r.Values)
 	// Output: shop/web 3 deployed map[replicas:2]
 }
+
+func TestSummarizeFindsTheRecordsOwnNamespace(t *testing.T) {
+	const start = `{"name":"web","info":{"status":"deployed"},"chart":{"metadata":{"name":"web"},"values":{"namespace":"chart"}}`
+	for rest, want := range map[string]string{
+		`,"config":{"namespace":"config"},"version":1,"namespace":"shop","apply_method":"ssa"}`: "shop",
+		`,"namespace":"shop","fairlead":{"lookups":[{"namespace":"db"}]}}`:                      "shop",
+		`,"manifest":"\"namespace\":\"text\""}`:                                                 "",
+	} {
+		s, err := release.Codec{}.Summarize(strings.NewReader(base64.StdEncoding.EncodeToString([]byte(start + rest))))
+		if err != nil || s.Namespace != want {
+			t.Errorf("%s: got %q, %v", rest, s.Namespace, err)
+		}
+	}
+}
+
+func TestSummarizeReadsOnlyTheBeginningOfOurRecords(t *testing.T) {
+	r := storagetest.Sample(web, 1)
+	r.Manifest = storagetest.Noise(1, 1<<20)
+	payload := ok(release.Encode(r))
+	if s, err := (release.Codec{}).Summarize(bytes.NewReader(payload[:len(payload)/8])); err != nil || s.Namespace != web.Namespace {
+		t.Errorf("got %q, %v", s.Namespace, err)
+	}
+}

@@ -126,7 +126,7 @@ func TestGolden(t *testing.T) {
 			}
 			s := ok(codec.Summarize(bytes.NewReader(read("payload"))))
 			if r.Name != "web" || r.Status != release.Deployed || r.LastDeployed.IsZero() || r.Values["id"] != int64(1<<53+1) || r.Hooks[0].Weight >= 0 ||
-				len(ok(r.Chart.Content()).Templates) == 0 || s.Chart.Name != "web" || !s.LastDeployed.Equal(r.LastDeployed) {
+				len(ok(r.Chart.Content()).Templates) == 0 || s.Chart.Name != "web" || s.Namespace == "" || s.Namespace != r.Namespace || !s.LastDeployed.Equal(r.LastDeployed) {
 				t.Errorf("record %#v, summary %#v", *r, s)
 			}
 		})

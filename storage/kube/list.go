@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,7 +16,7 @@ import (
 )
 
 // List implements [storage.Store]. It lists metadata, then fetches only the
-// newest record of each selected release, and unpacks only its beginning.
+// newest record of each selected release.
 func (s *Store) List(ctx context.Context, q storage.Query) ([]release.Summary, error) {
 	if err := s.ready(); err != nil {
 		return nil, err
@@ -106,9 +107,9 @@ func (l *listing) summarize(ctx context.Context, e storage.Entry) (release.Summa
 		return release.Summary{}, err
 	}
 	var summary release.Summary
-	payload, err := record.Open(kubeobject.Record)
+	payload, err := record.Bytes(kubeobject.Record)
 	if err == nil {
-		summary, err = l.codec.Summarize(payload)
+		summary, err = l.codec.Summarize(bytes.NewReader(payload))
 	}
 	if err != nil {
 		return release.Summary{}, &storage.CorruptError{Key: e.Key, Revision: e.Revision, Err: err}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
+	"github.com/fairlead-sdk/fairlead/internal/writegate"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/postgres"
@@ -242,4 +243,19 @@ func TestNothingIsKeptInTheSession(t *testing.T) {
 		t.Errorf("listed %v, %v, in %d messages", list, err, sent.Load())
 	}
 	must(t, unlock(t.Context()))
+}
+
+func TestWritesPassTheGate(t *testing.T) {
+	t.Parallel()
+	store := open(t, newConnString(t), postgres.Options{})
+	must(t, store.Create(t.Context(), storagetest.Sample(web, 1)))
+	lost := writegate.With(t.Context(), func(context.Context) error { return storage.ErrLockLost })
+	for _, err := range []error{store.Create(lost, storagetest.Sample(web, 2)), store.Update(lost, storagetest.Sample(web, 1)), store.Delete(lost, web, 1)} {
+		if !errors.Is(err, storage.ErrLockLost) {
+			t.Errorf("got %v", err)
+		}
+	}
+	if entries, err := store.History(lost, web); err != nil || len(entries) != 1 || entries[0].Revision != 1 {
+		t.Errorf("history %+v, %v", entries, err)
+	}
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -222,35 +221,23 @@ func (o Client) Get(ctx context.Context, namespace, name string, opts ReadOption
 	return Stored{Metadata: m, from: o, json: reply.Body}, err
 }
 
-// text returns the content of the value's JSON string, and whether it is base64.
-func (s Stored) text(f Field) ([]byte, bool, error) {
+// Bytes returns the value of a field.
+func (s Stored) Bytes(f Field) ([]byte, error) {
 	member, encoded := s.from.location(f)
 	value, err := jsonscan.Find(s.json, member, string(f))
 	if err != nil || len(value) < 2 {
-		return nil, false, fmt.Errorf("object %s has no key %q", s.Name, f)
+		return nil, fmt.Errorf("object %s has no key %q", s.Name, f)
 	}
-	if bytes.IndexByte(value, '\\') < 0 {
-		return value[1 : len(value)-1], encoded, nil
+	text := value[1 : len(value)-1]
+	if bytes.IndexByte(text, '\\') >= 0 {
+		var unquoted string
+		if err := json.Unmarshal(value, &unquoted); err != nil {
+			return nil, err
+		}
+		text = []byte(unquoted)
 	}
-	var unquoted string
-	err = json.Unmarshal(value, &unquoted)
-	return []byte(unquoted), encoded, err
-}
-
-// Bytes returns the value of a field.
-func (s Stored) Bytes(f Field) ([]byte, error) {
-	text, encoded, err := s.text(f)
-	if err != nil || !encoded {
-		return text, err
+	if !encoded {
+		return text, nil
 	}
 	return base64.StdEncoding.AppendDecode(nil, text)
-}
-
-// Open is like Bytes, but decodes only as much as is read.
-func (s Stored) Open(f Field) (io.Reader, error) {
-	text, encoded, err := s.text(f)
-	if encoded {
-		return base64.NewDecoder(base64.StdEncoding, bytes.NewReader(text)), err
-	}
-	return bytes.NewReader(text), err
 }
