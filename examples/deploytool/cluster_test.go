@@ -316,3 +316,17 @@ func TestLiveProgressRedrawsAndClears(t *testing.T) {
 		}
 	}
 }
+
+func TestStorageNamespace(t *testing.T) {
+	s := newClusterShell(t)
+	records := s.cluster.Namespace(t)
+	s.ok("install", "shop", s.chart, "--storage-namespace", records)
+	if out := s.ok("list", "--short"); out != "" {
+		t.Errorf("beside the objects, list shows %q", out)
+	}
+	for _, flag := range []string{"--storage-namespace", "--namespace"} {
+		if out := s.ok("list", flag, records, "-o", "json"); !strings.Contains(out, `"`+s.namespace+`"`) {
+			t.Errorf("list %s shows %s", flag, out)
+		}
+	}
+}

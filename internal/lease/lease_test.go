@@ -163,11 +163,11 @@ func TestWritesPauseDuringAnOutageAndResume(t *testing.T) {
 		held := mustLock(t, holder, 5*time.Minute)
 		holder.hangs.Store(true)
 		time.AfterFunc(time.Minute, func() { holder.hangs.Store(false) })
-		time.Sleep(10*time.Second - 1)
+		time.Sleep(10*time.Second - time.Nanosecond)
 		if waited, err := write(held); waited > 0 || err != nil {
 			t.Errorf("within the grace, a write waited %v: %v", waited, err)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if waited, err := write(held); waited < 50*time.Second || waited > 87*time.Second || err != nil {
 			t.Errorf("after the grace, a write waited %v: %v", waited, err)
 		}
