@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -97,7 +98,12 @@ func readConfig(file string) (config dockerConfig, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return config, err
 	}
-	if len(bytes.TrimSpace(data)) > 0 && json.NewDecoder(bytes.NewReader(data)).Decode(&config) != nil {
+	err = json.NewDecoder(bytes.NewReader(data)).Decode(&config)
+	// One entry of the wrong type does not hide the others.
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
+		return config, nil
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return dockerConfig{}, errConfigFormat
 	}
 	return config, nil

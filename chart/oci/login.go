@@ -1,14 +1,19 @@
 package oci
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"strings"
 
 	"oras.land/oras-go/v2/registry"
 	orasremote "oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
+
+	"github.com/fairlead-sdk/fairlead/chart/internal/atomicfile"
+	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
 )
 
 // LoginOptions tunes [Login].
@@ -104,6 +109,9 @@ func Logout(ctx context.Context, address, configFile string) error {
 // editConfig passes on what a config file holds now, and a store that changes it.
 func editConfig(file, host string, keychain bool, edit func(dockerConfig, credentials.Store) error) error {
 	config, err := readConfig(file)
+	if err == nil {
+		err = rewriteAsUTF8(file)
+	}
 	var store credentials.Store
 	if err == nil {
 		store, err = credentials.NewStore(file, credentials.StoreOptions{AllowPlaintextPut: true, DetectDefaultNativeStore: keychain})
@@ -115,9 +123,19 @@ func editConfig(file, host string, keychain bool, edit func(dockerConfig, creden
 		return nil
 	}
 	if strings.Contains(err.Error(), "invalid config format") { // the library exports no type for it
-		err = errors.New("the file can be changed only if it is JSON in UTF-8, without a byte order mark")
+		err = errConfigFormat
 	}
 	return &CredentialsError{Registry: host, File: file, Err: err}
+}
+
+// rewriteAsUTF8 removes a byte order mark, which the store cannot read.
+func rewriteAsUTF8(file string) error {
+	raw, _ := transfer.ReadFile(file, maxConfigBytes) // the store reports a failure
+	text, err := io.ReadAll(transfer.Text(bytes.NewReader(raw)))
+	if err != nil || bytes.Equal(raw, text) {
+		return err
+	}
+	return atomicfile.Write(file, text, 0o600)
 }
 
 func loginAddress(address, configFile string) (host, path string, err error) {

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -124,7 +123,7 @@ func TestUnreadableConfigIsPassedOver(t *testing.T) {
 	public, dir := charttest.Registry(t, wantsToken(charttest.Serve(t, givesToken), charttest.NewRegistry())), t.TempDir()
 	push(t, public, "1.0.0", plain())
 	private, _ := tokenRegistry(t)
-	good := charttest.Write(dir, "good", fmt.Appendf(nil, "\ufeff{\"auths\": {\"https://%s/v2/\": {\"auth\": %q}}}\r\n", private, base64.StdEncoding.EncodeToString([]byte("me:first"))))
+	good := charttest.Write(dir, "good", fmt.Appendf(nil, "\ufeff{\"auths\": {\"other.test\": 1, \"https://%s/v2/\": {\"auth\": %q}}}\r\n", private, base64.StdEncoding.EncodeToString([]byte("me:first"))))
 	for _, bad := range []string{
 		dir,
 		charttest.Write(dir, "damaged", []byte("{")),
@@ -155,7 +154,7 @@ func TestLoginsByPath(t *testing.T) {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	})
-	opts, file := plain(), filepath.Join(t.TempDir(), "config.json")
+	opts, file := plain(), charttest.Write(t.TempDir(), "config.json", []byte("\ufeff{}\r\n"))
 	opts.ConfigFiles = []string{file}
 	for _, step := range []struct{ path, login, want string }{
 		{"/red", "red", "red red red red"},

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 )
 
 const (
@@ -13,8 +15,8 @@ const (
 	maxEntryBytes = 4 << 20
 	maxLineBytes  = 256 << 10
 	// maxFootprint limits what is read from one index; see footprint. It is room
-	// for about 400,000 entries of the usual size.
-	maxFootprint = 640 << 20
+	// for about 200,000 entries of the usual size.
+	maxFootprint = 384 << 20
 	maxSkipped   = 100_000
 	// A chart's entries wait, unparsed, until the chart ends or there are this many.
 	maxHeldBytes, maxHeld = 8 << 20, 20_000
@@ -26,6 +28,13 @@ type selector struct {
 	// entries parses some of a chart's entries, and returns those to keep. A
 	// large chart comes in several calls.
 	entries func(name string, candidates []candidate) []Entry
+	// fields are the keys to read of each entry; nil means all.
+	fields []string
+}
+
+// field ignores case, as the conversion to an Entry does.
+func (s selector) field(key string) bool {
+	return s.fields == nil || slices.ContainsFunc(s.fields, func(field string) bool { return strings.EqualFold(field, key) })
 }
 
 // candidate is an entry that has not been parsed.
@@ -130,6 +139,8 @@ func (b *builder) offer(line, size int, outline func() outline, read func() (tre
 		}
 		tree, err := read()
 		if err == nil {
+			fields, _ := tree.(map[string]any)
+			maps.DeleteFunc(fields, func(key string, _ any) bool { return !b.want.field(key) })
 			b.footprint += 400 + footprint(tree)
 			e, err = entryOf(tree)
 		}

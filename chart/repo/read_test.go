@@ -248,11 +248,11 @@ func TestReadingIsBounded(t *testing.T) {
 		footprint int // already spent
 	}{
 		"keys and list items": {"a: \"" + strings.Repeat(",", maxWholeItems) + "\"", 0},
-		"entries are invalid": {`{"entries": {"web": [` + strings.Repeat("0,", 2*maxSkipped) + "0]}}", 0},
+		"entries are invalid": {`{"entries": {"web": [` + strings.Repeat("0,", maxHeld) + "0]}}", 0},
 		"MiB of memory":       {entries + "  - name: web\n    version: 1.0.0\n    dependencies:\n" + strings.Repeat("    -\n", 100), maxFootprint - 10_000},
 	} {
 		b := newBuilder(t.Context(), "", selecting(nil))
-		b.footprint = c.footprint
+		b.footprint, b.index.Skipped = c.footprint, make([]Skipped, maxSkipped)
 		err := b.stream(strings.NewReader(c.text))
 		if b.stopped() != nil {
 			err = b.stopped()

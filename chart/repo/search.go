@@ -39,8 +39,9 @@ func Search(indexes map[string]*Index, term string, opts SearchOptions) ([]Match
 }
 
 // SearchSaved is [Search] over the indexes that are saved under dir. It parses
-// only the entries that can be results, which is many times faster than reading
-// each index first. Warnings tell of indexes and entries that could not be read.
+// only the entries that can be results, and of those only Name, Version,
+// AppVersion, Description, Keywords and Deprecated, which is many times faster
+// than reading each index first. Warnings tell of indexes and entries that could not be read.
 func SearchSaved(ctx context.Context, dir string, repositories []Repository, term string, opts SearchOptions) (matches []Match, warnings []string, err error) {
 	q, err := newQuery(term, opts)
 	if err != nil {
@@ -120,10 +121,12 @@ func (q query) matches(indexes map[string]*Index) []Match {
 	return matches
 }
 
+var searchFields = []string{"name", "version", "appVersion", "description", "keywords", "deprecated", "removed"}
+
 // selector leaves out the entries that [query.matches] would pass over.
 func (q query) selector(repository string) selector {
 	want := selecting(nil)
-	want.entries = q.newest
+	want.entries, want.fields = q.newest, searchFields
 	if q.allVersions {
 		want.entries = func(name string, candidates []candidate) []Entry { return q.matching(repository, name, candidates) }
 	}

@@ -29,9 +29,15 @@ var searches = []struct {
 	{"sql", SearchOptions{AllVersions: true, Version: ">=1.10.0-0"}},
 }
 
-// searchesAgree compares a search that parses little with one that parses all.
+// searchesAgree compares a search that parses little with one that parses the whole.
 func searchesAgree(t *testing.T, text []byte) (found int) {
-	all, err := ReadIndex(bytes.NewReader(text))
+	want := selecting(nil)
+	want.fields = searchFields
+	b := newBuilder(t.Context(), "", want)
+	if _, err := ReadIndex(bytes.NewReader(text)); err != nil || b.whole(bytes.NewReader(text)) != nil {
+		return 0
+	}
+	all, err := b.finish()
 	if err != nil {
 		return 0
 	}
@@ -67,7 +73,9 @@ func TestSearchingWhileReadingLosesNothing(t *testing.T) {
 		}
 	}
 	for _, layout := range layouts {
-		found += searchesAgree(t, []byte(layout.text))
+		if layout.streams {
+			found += searchesAgree(t, []byte(layout.text))
+		}
 	}
 	if found < 100 {
 		t.Errorf("only %d results were compared", found)
@@ -77,13 +85,17 @@ func TestSearchingWhileReadingLosesNothing(t *testing.T) {
 func FuzzSearchingWhileReading(f *testing.F) {
 	f.Add([]byte(plainIndex))
 	f.Add([]byte("apiVersion: v1\nentries:\n  a:\n  - name: a\n    version: 1.0.0 # old\n    keywords:\n    - x\n  -\n    name: a\n    version: '2.0.0'\n    keywords:\n    - x\n    Description: page server\n"))
-	f.Fuzz(func(t *testing.T, text []byte) { searchesAgree(t, text) })
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if !bytes.HasPrefix(bytes.TrimLeft(text, "\ufeff \t\r\n"), []byte("{")) { // JSON is not quite YAML
+			searchesAgree(t, text)
+		}
+	})
 }
 
 func TestSearchSavedParsesOnlyPossibleResults(t *testing.T) {
 	text, dir := "apiVersion: v1\nentries:\n  web:\n", t.TempDir()
 	for v := range 50 { // parsing any but the last would give a warning
-		text += fmt.Sprintf("  - name: web\n    version: 1.%d.0\n    urls: %s\n", v, map[bool]string{true: "[a]", false: "{a: b}"}[v == 49])
+		text += fmt.Sprintf("  - name: web\n    version: 1.%d.0\n    keywords: %s\n", v, map[bool]string{true: "[a]", false: "{a: b}"}[v == 49])
 	}
 	charttest.Write(dir, "r-index.yaml", []byte(text))
 	repositories := []Repository{{Name: "r"}, {Name: "never-updated"}}

@@ -36,6 +36,7 @@ type splitter struct {
 	fieldColumn    int // of its own keys; -1 before the first
 	version, about []byte
 	inAbout        bool
+	inUnwanted     bool // the current field is not read
 	obscure        bool // it has a key whose text is not its name
 }
 
@@ -97,8 +98,7 @@ func (s *splitter) take(raw []byte) bool {
 	case !s.inEntries:
 		s.head = append(s.head, raw...)
 	case s.itemLine > 0 && len(s.item) <= maxEntryBytes:
-		s.item = append(s.item, raw...)
-		s.sketch(l, raw)
+		s.collect(l, raw)
 	}
 	return len(s.head) <= maxEntryBytes
 }
@@ -135,14 +135,20 @@ func (s *splitter) place(l line) bool {
 	return s.itemIndent >= 0 && l.indent > s.itemIndent
 }
 
-// sketch adds a line to the current entry's outline.
-func (s *splitter) sketch(l line, raw []byte) {
+// collect adds a line to the current entry and its outline.
+func (s *splitter) collect(l line, raw []byte) {
 	if l.kind == node && l.key != nil && (s.fieldColumn < 0 || l.keyColumn <= s.fieldColumn) {
 		s.fieldColumn, s.inAbout = l.keyColumn, isAbout(l.key)
 		s.obscure = s.obscure || !l.simpleKey()
 		if string(l.key) == "version" {
 			s.version = append(s.version[:0], bytes.Trim(l.value, `"'`)...)
 		}
+		if s.inUnwanted = l.simpleKey() && !s.want.field(string(l.key)); s.inUnwanted && l.dash {
+			s.item = append(append(s.item, raw[:l.keyColumn]...), '\n')
+		}
+	}
+	if !s.inUnwanted {
+		s.item = append(s.item, raw...)
 	}
 	if s.inAbout {
 		s.about = append(s.about, raw...)
@@ -171,5 +177,5 @@ func (s *splitter) flush() {
 		})
 	}
 	s.item, s.itemLine = s.item[:0], 0
-	s.version, s.about, s.inAbout, s.obscure = s.version[:0], s.about[:0], false, false
+	s.version, s.about, s.inAbout, s.inUnwanted, s.obscure = s.version[:0], s.about[:0], false, false, false
 }

@@ -108,7 +108,11 @@ func parseConnString(text string) (*pgxpool.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	mode := cmp.Or(c.options["sslmode"], os.Getenv("PGSSLMODE"))
 	inline := c.takeInlineCertificates()
+	if mode == "disable" {
+		c.clearCertificates() // pgx would read the files all the same
+	}
 	config, err := c.parse()
 	if err != nil {
 		return nil, err
@@ -121,7 +125,6 @@ func parseConnString(text string) (*pgxpool.Config, error) {
 		}
 	}
 	// pgx's default is "prefer", which shows as attempts both with and without TLS.
-	mode := cmp.Or(c.options["sslmode"], os.Getenv("PGSSLMODE"))
 	if secure := tlsConfigs(config); mode == "" && len(secure) > 0 && len(secure) <= len(config.ConnConfig.Fallbacks) {
 		mode, c.options["sslmode"] = "require", "require"
 	}
@@ -169,9 +172,13 @@ type inlineCertificates struct{ ca, cert, key string }
 func (c dsn) takeInlineCertificates() (inline inlineCertificates) {
 	if slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(c.options["sslinline"])) {
 		inline = inlineCertificates{c.options["sslrootcert"], c.options["sslcert"], c.options["sslkey"]}
-		c.options["sslrootcert"], c.options["sslcert"], c.options["sslkey"] = "", "", ""
+		c.clearCertificates()
 	}
 	return inline
+}
+
+func (c dsn) clearCertificates() {
+	c.options["sslrootcert"], c.options["sslcert"], c.options["sslkey"] = "", "", ""
 }
 
 func (c dsn) configureTLS(t *tls.Config, inline inlineCertificates) error {

@@ -42,6 +42,7 @@ func TestTLSIsRequiredByDefault(t *testing.T) {
 		{"postgres://db.test/a?sslmode=disable", "require", "plain"},
 		{"postgres://db.test/a", "disable", "plain"},
 		{"postgres://db.test/a", "prefer", "TLS plain"},
+		{"host=db.test sslmode=disable sslrootcert=absent.pem", "", "plain"},
 		{"service=local", "", "plain"},
 	} {
 		t.Setenv("PGSSLMODE", c.variable)
