@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -183,5 +184,21 @@ func TestListMetadataAndNamespaceContents(t *testing.T) {
 	broken.Add(faults.Path("", "/secrets"), faults.Status(http.StatusForbidden))
 	if _, err := s.clientFor(broken.Config(cluster.Config()), "").NamespaceContents(t.Context(), s.namespace); err == nil {
 		t.Error("a list that failed went unreported")
+	}
+}
+
+func TestAReadThatAConversionWebhookFails(t *testing.T) {
+	s := newStory(t, apply.ServerSide)
+	s.traffic.Add(faults.Path("", "/configmaps"), func(r *http.Request, _ http.RoundTripper) (*http.Response, error) {
+		const status = `{"kind": "Status", "message": "conversion webhook for example.test/v1, Kind=Gadget failed: no endpoints"}`
+		return &http.Response{StatusCode: http.StatusInternalServerError, Request: r, Body: io.NopCloser(strings.NewReader(status))}, nil
+	})
+	config := s.object(configMapWith(""))
+	_, readErr := s.client.Read(t.Context(), objectList{config}, apply.ReadOptions{})
+	_, listErr := s.client.ListMetadata(t.Context(), config.GroupVersionKind(), s.namespace)
+	for _, err := range []error{readErr, listErr} {
+		if refused, ok := errors.AsType[*apply.RefusedError](err); !ok || refused.Reason != apply.ReasonWebhookUnreachable {
+			t.Errorf("got %v", err)
+		}
 	}
 }
