@@ -31,7 +31,10 @@ type Options struct {
 	// FieldManager names the owner of the fields that are written. The default
 	// is "helm"; under any other name, Helm meets those fields as conflicts.
 	FieldManager string
-	// Readiness holds rules for kinds that kstatus does not judge well.
+	// ReadinessPolicy applies to every wait and to Status, where an operation's
+	// own says nothing.
+	ReadinessPolicy apply.ReadinessPolicy
+	// Readiness holds functions that judge their kinds, before ReadinessPolicy.
 	Readiness map[schema.GroupKind]apply.Rule
 	// Holder is how this client appears to those who wait for its lock. The
 	// default is the host name and process ID.
@@ -81,7 +84,7 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 		host, _ := os.Hostname() // without it, the process ID must do
 		c.holder = fmt.Sprintf("fairlead (process %d on %s)", os.Getpid(), host)
 	}
-	c.cluster, err = apply.New(cfg, apply.Options{FieldManager: opts.FieldManager, HTTPClient: api.HTTPClient(), Logger: opts.Logger})
+	c.cluster, err = apply.New(cfg, apply.Options{FieldManager: opts.FieldManager, HTTPClient: api.HTTPClient(), Logger: opts.Logger, ReadinessPolicy: opts.ReadinessPolicy})
 	if err != nil {
 		return nil, err
 	}

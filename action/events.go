@@ -23,6 +23,8 @@ const (
 	EventHookFinished EventType = "hook-finished"
 	// EventHookLog carries a container's output, for a hook that asks for it.
 	EventHookLog EventType = "hook-log"
+	// EventLog carries one line in Log, if [RunOptions.StreamLogs] is set.
+	EventLog EventType = "log"
 	// EventStatus reports the Status of an Object that is waited for.
 	EventStatus EventType = "status"
 	// EventWarning reports something that did not stop the operation.
@@ -47,6 +49,7 @@ type Event struct {
 	Action  apply.Action
 	Hook    string
 	Status  apply.Status
+	Log     apply.LogLine
 	Elapsed time.Duration
 	Err     error
 }

@@ -40,7 +40,7 @@ func (o *observer) send(e Event, note func() bool) {
 		return
 	}
 	e.Key, e.Operation = o.key, o.op
-	if e.Type != EventHookLog {
+	if e.Type != EventHookLog && e.Type != EventLog {
 		o.log.DebugContext(o.ctx, e.Message, "event", e.Type, "release", o.key)
 	}
 	if o.onEvent != nil {
@@ -114,6 +114,10 @@ func (o *observer) HookFinished(h *plan.Hook, phase string, elapsed time.Duratio
 
 func (o *observer) Status(s apply.Status) {
 	o.send(Event{Type: EventStatus, Object: s.Object, Status: s, Message: s.String()}, nil)
+}
+
+func (o *observer) Log(line apply.LogLine) {
+	o.send(Event{Type: EventLog, Object: line.Object, Log: line, Message: line.String()}, nil)
 }
 
 func (o *observer) Blocked(object apply.Ref, message string) {

@@ -114,6 +114,12 @@ type ApplyOptions struct {
 type RunOptions struct {
 	// Wait says what to wait for, besides hooks and CRDs.
 	Wait WaitPolicy
+	// ReadinessPolicy says when objects and hooks are ready or have failed. It
+	// comes before the client's.
+	ReadinessPolicy apply.ReadinessPolicy
+	// StreamLogs sends each line that hooks log as an [EventLog], and those of
+	// other pods while they are waited for.
+	StreamLogs bool
 	// Timeout applies to each wait separately: for the lock, a hook, readiness
 	// or deletion. The default is five minutes. The context bounds the whole.
 	Timeout time.Duration
@@ -139,7 +145,8 @@ type WaitPolicy string
 const (
 	// NoWait returns once the objects are written. It is the default.
 	NoWait WaitPolicy = ""
-	// WaitReady waits until the objects are ready or, on uninstall, gone.
+	// WaitReady waits until the objects are ready or, on uninstall, gone
+	// with their pods.
 	WaitReady WaitPolicy = "ready"
 	// WaitJobs is WaitReady, and Jobs must complete too.
 	WaitJobs WaitPolicy = "jobs"
@@ -192,6 +199,7 @@ func planOptions(a ApplyOptions, r RunOptions) plan.Options {
 	return plan.Options{
 		Method: a.Method, Adopt: a.Adopt, Recreate: a.Recreate, Always: a.Always, NoPreflight: a.NoPreflight, OnConflict: a.OnConflict,
 		Wait: string(r.Wait), Timeout: r.Timeout, NoHooks: r.NoHooks, OnFailure: string(r.OnFailure),
+		Readiness: r.ReadinessPolicy, StreamLogs: r.StreamLogs,
 		MaxHistory: r.MaxHistory, TakeOver: r.TakeOver, Description: r.Description, DeleteContents: r.DeleteContents,
 	}
 }

@@ -107,6 +107,9 @@ func (c *Client) await(ctx context.Context, objects []*unstructured.Unstructured
 		failFast:  until != untilDeleted && (opts.Policy.FailFast || c.policy.FailFast),
 		diagnoser: diagnose.New(c.api), clean: newLogCleaner(opts.Secrets, objects), events: make(chan []watch.Event, 64),
 	}
+	if until == untilReady {
+		w.warnOfMisspeltRules(objects)
+	}
 	// Until it is deleted itself, a ReplicaSet replaces its pods, so more may turn up.
 	for next := objects; len(next) > 0; {
 		w.add(ctx, next)

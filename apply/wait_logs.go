@@ -25,6 +25,9 @@ type LogLine struct {
 	Text      string `json:"text"`
 }
 
+// String gives "[pod/container] text".
+func (l LogLine) String() string { return "[" + l.Pod + "/" + l.Container + "] " + l.Text }
+
 // startLogs returns nil unless the caller wants logs.
 func (w *waiter) startLogs(ctx context.Context) *pods.Follower {
 	if w.opts.OnLog == nil || w.until == untilDeleted {

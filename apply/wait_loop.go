@@ -3,11 +3,15 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/apply/internal/diagnose"
 	"github.com/fairlead-sdk/fairlead/apply/internal/pods"
@@ -209,6 +213,19 @@ func (w *waiter) recheckClaims(ctx context.Context) {
 	for _, o := range w.objects {
 		if o.result.Unbound {
 			w.update(o, w.evaluate(ctx, o))
+		}
+	}
+}
+
+// warnOfMisspeltRules reports a rule that matches no object, but would with the
+// right group or capitals. Other rules may be meant for other calls.
+func (w *waiter) warnOfMisspeltRules(objects []*unstructured.Unstructured) {
+	for _, rule := range w.opts.Policy.Rules {
+		kind := schema.GroupKind{Group: rule.Group, Kind: rule.Kind}
+		i := slices.IndexFunc(objects, func(u *unstructured.Unstructured) bool { return strings.EqualFold(u.GetKind(), rule.Kind) })
+		if i >= 0 && !slices.ContainsFunc(objects, func(u *unstructured.Unstructured) bool { return readiness.KindOf(u) == kind }) {
+			meant := readiness.KindOf(objects[i])
+			w.warn(fmt.Sprintf("the readiness rule for %s matches no object; did you mean kind %q in group %q?", kind, meant.Kind, meant.Group))
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -128,7 +129,7 @@ var lastApplied = merge.FieldPath("metadata", "annotations", apply.LastAppliedAn
 func withoutBookkeeping(u *unstructured.Unstructured) map[string]any {
 	tree := maps.Clone(u.Object)
 	delete(tree, "status")
-	for _, name := range []string{"managedFields", "uid", "resourceVersion", "generation", "creationTimestamp"} {
+	for _, name := range kinds.ServerMetadata {
 		tree = merge.FieldPath("metadata", name).Remove(tree)
 	}
 	tree = lastApplied.Remove(tree)

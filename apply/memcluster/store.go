@@ -38,7 +38,7 @@ type store struct {
 	version    int64         // of the last change
 	changes    []change      // the most recent, with consecutive versions
 	changed    chan struct{} // closed and replaced by every change
-	unseen  []change      // those that the controllers have yet to see
+	unseen     []change      // those that the controllers have yet to see
 }
 
 func newStore() store {

@@ -112,11 +112,12 @@ var pastTense = map[apply.Action]string{apply.Create: "created", apply.Update: "
 
 func (t *tool) applyCommand() *cobra.Command {
 	var (
-		files  plainFiles
-		write  writeFlags
-		dryRun string
-		wait   bool
-		opts   apply.WaitOptions
+		files      plainFiles
+		write      writeFlags
+		dryRun     string
+		wait, logs bool
+		readiness  readinessFlags
+		opts       apply.WaitOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "apply (-f PATH | -k DIR)",
@@ -147,6 +148,10 @@ func (t *tool) applyCommand() *cobra.Command {
 			opts.OnStatus = func(s apply.Status) {
 				progress.show(action.Event{Type: action.EventStatus, Status: s, Message: s.String()})
 			}
+			opts.Policy, opts.OnWarning = readiness.policy(""), func(text string) { progress.show(action.Event{Type: action.EventWarning, Message: text}) }
+			if logs {
+				opts.OnLog = func(line apply.LogLine) { progress.show(action.Event{Type: action.EventLog, Message: line.String()}) }
+			}
 			return client.Wait(cmd.Context(), stored, opts)
 		},
 	}
@@ -157,6 +162,8 @@ func (t *tool) applyCommand() *cobra.Command {
 	write.register(t, cmd)
 	addChoice(flags, &dryRun, "dry-run", "server", "change nothing; either way the server is asked", "none", "client", "server")
 	flags.BoolVar(&wait, "wait", false, "wait until the objects are ready")
+	readiness.register(flags)
+	flags.BoolVar(&logs, "stream-logs", false, "with --wait, print the logs of pods that are not ready")
 	flags.BoolVar(&opts.Jobs, "wait-for-jobs", false, "with --wait, also wait until Jobs complete")
 	flags.DurationVar(&opts.Timeout, "timeout", 5*time.Minute, "limit of the wait")
 	return cmd

@@ -77,7 +77,7 @@ func (p *eventProgress) show(e action.Event) {
 			line = ""
 		}
 	}
-	if p.quiet && e.Type != action.EventWarning && e.Type != action.EventHookLog {
+	if p.quiet && e.Type != action.EventWarning && e.Type != action.EventHookLog && e.Type != action.EventLog {
 		return
 	}
 	p.draw(line)

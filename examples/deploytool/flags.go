@@ -41,6 +41,7 @@ func (c choice) Set(word string) error {
 type runFlags struct {
 	opts                    action.RunOptions
 	wait                    string
+	readiness               readinessFlags
 	jobs, rollBack, cleanUp bool
 	historyMax              int
 }
@@ -48,6 +49,8 @@ type runFlags struct {
 func (f *runFlags) register(flags *pflag.FlagSet) {
 	addChoice(flags, &f.wait, "wait", "watcher", "wait until objects are ready or, on uninstall, gone", "hookOnly", "watcher", "legacy", "true", "false")
 	flags.DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "limit of each wait: for the lock, a hook or readiness")
+	f.readiness.register(flags)
+	flags.BoolVar(&f.opts.StreamLogs, "stream-logs", false, "print the logs of hooks, and of pods that are not ready")
 	flags.BoolVar(&f.opts.NoHooks, "no-hooks", false, "run no hooks")
 	flags.StringVar(&f.opts.Description, "description", "", "description to record")
 	flags.BoolVar(&f.opts.TakeOver, "take-over-pending", false, "treat a revision that Helm left pending as failed")
@@ -63,6 +66,7 @@ func (f *runFlags) registerRevision(flags *pflag.FlagSet, historyMax int) {
 
 func (f *runFlags) options() action.RunOptions {
 	opts := f.opts
+	opts.ReadinessPolicy = f.readiness.policy(f.wait)
 	if f.rollBack || f.wait != "hookOnly" && f.wait != "false" {
 		if opts.Wait = action.WaitReady; f.jobs {
 			opts.Wait = action.WaitJobs

@@ -152,6 +152,7 @@ func (t *tool) testCommand() *cobra.Command {
 	}
 	cmd.Flags().StringSliceVar(&filters, "filter", nil, "tests to run, as name=TEST, or to skip, as !name=TEST")
 	cmd.Flags().BoolVar(&opts.Logs, "logs", false, "print the tests' logs")
+	cmd.Flags().BoolVar(&opts.StreamLogs, "stream-logs", false, "print the tests' logs while they run")
 	cmd.Flags().DurationVar(&opts.Timeout, "timeout", 5*time.Minute, "limit for each test")
 	return cmd
 }

@@ -37,6 +37,7 @@ type Observer interface {
 	HookLog(hook *plan.Hook, log apply.Log)
 	HookFinished(hook *plan.Hook, phase string, elapsed time.Duration, err error)
 	Status(status apply.Status)
+	Log(line apply.LogLine)
 	Blocked(object apply.Ref, message string)
 	Warn(message string)
 }

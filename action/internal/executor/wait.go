@@ -29,7 +29,7 @@ func (r *Run) wait(ctx context.Context, op plan.Wait) error {
 	if op.Until == plan.Ready {
 		return r.executor.Cluster.Wait(ctx, objects, opts)
 	}
-	opts.Timeout = cmp.Or(op.AtMost, opts.Timeout)
+	opts.Timeout, opts.Pods = cmp.Or(op.AtMost, opts.Timeout), op.Pods
 	err := r.executor.Cluster.WaitDeleted(ctx, objects, opts)
 	if op.AtMost > 0 && ctx.Err() == nil && errors.As(err, new(*apply.NotDeletedError)) {
 		r.observer.Warn(fmt.Sprintf("going on after %v: %v", op.AtMost, err))
@@ -39,6 +39,13 @@ func (r *Run) wait(ctx context.Context, op plan.Wait) error {
 }
 
 func (r *Run) waitOptions() apply.WaitOptions {
-	return apply.WaitOptions{Timeout: r.plan.Options.WaitLimit(), Jobs: r.plan.Options.Wait == plan.WaitJobs,
-		Readiness: r.executor.Readiness, Secrets: r.plan.Secrets, OnStatus: r.observer.Status}
+	options := r.plan.Options
+	opts := apply.WaitOptions{
+		Timeout: options.WaitLimit(), Jobs: options.Wait == plan.WaitJobs, Policy: options.Readiness, Readiness: r.executor.Readiness,
+		Secrets: r.plan.Secrets, OnStatus: r.observer.Status, OnWarning: r.observer.Warn,
+	}
+	if options.StreamLogs {
+		opts.OnLog = r.observer.Log
+	}
+	return opts
 }

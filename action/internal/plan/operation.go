@@ -41,6 +41,8 @@ const (
 type Wait struct {
 	Objects []ID
 	Until   Condition
+	// Pods has the pods of the objects go too.
+	Pods bool
 	// AtMost, if set, ends the wait sooner and without an error.
 	AtMost time.Duration
 }

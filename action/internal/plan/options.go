@@ -31,6 +31,9 @@ type Options struct {
 	Description    string        `json:"description,omitempty"`
 	DeleteContents bool          `json:"deleteContents,omitempty"`
 
+	Readiness  apply.ReadinessPolicy `json:"readiness,omitzero"`
+	StreamLogs bool                  `json:"streamLogs,omitempty"`
+
 	CRDs            string `json:"crds,omitempty"`
 	CreateNamespace bool   `json:"createNamespace,omitempty"`
 
@@ -61,6 +64,9 @@ var ErrInvalidOptions = errors.New("invalid options")
 func (o Options) Validate() error {
 	if o.Timeout < 0 {
 		return fmt.Errorf("%w: the timeout %v is negative", ErrInvalidOptions, o.Timeout)
+	}
+	if err := o.Readiness.Validate(); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalidOptions, err)
 	}
 	return cmp.Or(
 		OneOf("wait policy", o.Wait, WaitReady, WaitJobs),

@@ -177,7 +177,9 @@ func (sc *scope) addDeletions(c *chain, objects []*plan.Object, stale bool) {
 		retries[i] = g.Add(plan.Delete{Object: o.ID, Retry: true, Optional: !sc.verb.removes}, deleted)
 	}
 	if c.last = g.Join(retries...); sc.verb.removes && sc.options.Waits() {
-		c.then(plan.Wait{Objects: ids(slices.DeleteFunc(slices.Clone(objects), sc.holdsRecords)), Until: plan.Gone})
+		// A pod that is slow to stop is no reason for an undo to fail.
+		pods := sc.options.Cascade != plan.CascadeOrphan && sc.desired.Undo == nil
+		c.then(plan.Wait{Objects: ids(slices.DeleteFunc(slices.Clone(objects), sc.holdsRecords)), Until: plan.Gone, Pods: pods})
 	}
 }
 
