@@ -27,6 +27,11 @@ type ApplyOptions struct {
 	Adopt      bool
 	Recreate   bool
 	OnConflict func(Conflict) Resolution
+	// AdoptOnly and RecreateOnly turn on Adopt and Recreate for the objects that
+	// they choose, and off for the rest.
+	AdoptOnly, RecreateOnly []Selector
+	// Ignore is as in a Request.
+	Ignore []IgnoreRule
 }
 
 // Apply brings a set of objects to their desired state, with no release: it
@@ -43,6 +48,11 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 	if err := c.ready(); err != nil {
 		return nil, err
 	}
+	for _, selector := range slices.Concat(opts.AdoptOnly, opts.RecreateOnly) {
+		if err := selector.Validate(); err != nil {
+			return nil, fmt.Errorf("apply: %w", err)
+		}
+	}
 	objects, err := c.arrange(ctx, objects, cmp.Or(opts.Namespace, "default"))
 	if err != nil {
 		return nil, err
@@ -51,6 +61,7 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 	if err := s.plan(ctx, s.members); err != nil {
 		return nil, err
 	}
+	s.warnOfUnusedRules()
 	if _, _, err := s.decide(); err != nil || opts.DryRun {
 		return s.planned(), err
 	}

@@ -47,8 +47,24 @@ type Request struct {
 	OnConflict func(Conflict) Resolution
 	// Recreate deletes and creates an object whose change is refused as
 	// immutable. It never applies to a Namespace, CustomResourceDefinition,
-	// PersistentVolumeClaim or PersistentVolume.
+	// PersistentVolumeClaim or PersistentVolume. A StatefulSet with a larger size
+	// in a claim template keeps its pods, and its claims are grown.
 	Recreate bool
+	// Ignore holds rules for fields to leave alone once the object exists. Rules
+	// that select other objects have no effect.
+	Ignore []IgnoreRule
+	// Keep names exact fields that are neither enforced nor drift, such as those
+	// that only an install renders. Once the object exists, each stays as the live
+	// object has it, or lacks it, whatever Desired and Previous say. The paths of
+	// [merge.Diff] serve, and may name a whole list item.
+	Keep []merge.Path
+	// AutoscalerRemoved says that the autoscaler of this workload is being
+	// deleted, so that the replica count in Desired holds again.
+	AutoscalerRemoved bool
+	// CRD is the definition of the object's kind, if one is written along with the
+	// object. Client-side, the object is then refused until the server knows the
+	// fields that the definition adds, and does not lose them with a warning.
+	CRD *unstructured.Unstructured
 	// Always asks the server even where the object is provably unchanged, to
 	// catch what admission would now do to it.
 	Always bool
@@ -150,6 +166,11 @@ type Change struct {
 	Ownership []string   `json:"ownership,omitempty"`
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	Warnings  []string   `json:"warnings,omitempty"`
+	// Ignored lists the ignored fields that differ from the desired object.
+	Ignored []merge.Path `json:"ignored,omitempty"`
+	// Claims are the volume claims that grow with a recreated StatefulSet.
+	// Committing the StatefulSet's change commits them too.
+	Claims []*Change `json:"claims,omitempty"`
 	// Restarts reports that a workload's pods will be replaced.
 	Restarts bool `json:"restarts,omitempty"`
 	// Live is the object on which the plan rests: the Request's, or a newer one.

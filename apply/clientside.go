@@ -14,9 +14,6 @@ import (
 // is tied to the live object's version. Lists travel whole, so the server's
 // strategic merge, which confuses items with equal first keys, has no part.
 func (p *planner) planClientSide(ctx context.Context, change *Change) error {
-	if err := p.loadSchema(ctx); err != nil {
-		return err
-	}
 	previous, desired := p.previous, p.desired
 	if p.method == LastApplied {
 		applied := p.lastApplied(change)
@@ -25,7 +22,7 @@ func (p *planner) planClientSide(ctx context.Context, change *Change) error {
 			return err
 		}
 		if applied != nil {
-			previous = append([]map[string]any{normalize(applied, p.kind)}, previous...)
+			previous = append([]map[string]any{p.keep(normalize(applied, p.kind))}, previous...)
 		}
 	}
 	merged, err := p.threeWay(previous, desired)
@@ -69,7 +66,7 @@ func (p *planner) planClientSide(ctx context.Context, change *Change) error {
 	}
 	if change.Result == nil {
 		p.setResult(change, merged)
-	} else if len(change.Fields) == 0 && change.Ownership == nil {
+	} else if change.Ownership == nil && !p.changesOurFields(change, owners) {
 		p.setUnchanged(change)
 	}
 	return err
@@ -111,7 +108,7 @@ func (p *planner) resolveEdits(change *Change, owners *merge.Ownership, previous
 		}
 		if restore {
 			var err error
-			if merged, err = path.Set(merged, live); err != nil {
+			if merged, err = path.Set(withoutNamesake(merged, path, live), live); err != nil {
 				return nil, p.unmergeable(err)
 			}
 		}

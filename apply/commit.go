@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,9 @@ func (c *Client) Write(ctx context.Context, change *Change) (*Change, error) {
 			}
 			unforeseen = true
 		}
+		if errors.Is(err, errPatched) {
+			p, request.Previous = nil, []*unstructured.Unstructured{request.Desired}
+		}
 		if !isStale(err) && !unforeseen {
 			return nil, err
 		}
@@ -87,7 +91,7 @@ const (
 
 func asMade(planned, last *Change, answer reply) *Change {
 	made := *last
-	if last.Action == Unchanged { // an earlier try took effect, and its reply was lost
+	if last.Action == Unchanged || planned.steps.patch != nil { // an earlier write has made the change
 		made = *planned
 	}
 	made.Result, made.Warnings = answer.object, slices.Clone(made.Warnings)
@@ -110,6 +114,11 @@ func (c *Client) execute(ctx context.Context, change *Change, first bool) (reply
 		return reply{object: change.Live}, nil
 	case s.provisional || w.body == nil:
 		return reply{}, stale
+	case change.Action == Recreate:
+		return c.recreate(ctx, change, first)
+	case s.patch != nil:
+		_, err := c.store(ctx, s.target, write{content: contentMerge, body: s.patch})
+		return reply{}, cmp.Or(err, errPatched)
 	case change.Action != Update:
 		if err := c.waitForDeletion(ctx, change); err != nil {
 			return reply{}, err
@@ -173,16 +182,10 @@ func (c *Client) vanished(ctx context.Context, t *target, w write, err error) bo
 	return err == nil && live == nil
 }
 
-// waitForDeletion waits until the object whose name a creation needs is gone,
-// and deletes it first if it is being recreated.
+// waitForDeletion waits until the object whose name a creation needs is gone.
 func (c *Client) waitForDeletion(ctx context.Context, change *Change) error {
 	if change.Live == nil {
 		return nil
-	}
-	if change.Action == Recreate {
-		if err := c.Delete(ctx, change.Live, DeleteOptions{Propagation: propagationFor(change.Live)}); err != nil {
-			return err
-		}
 	}
 	return c.WaitDeleted(ctx, []*unstructured.Unstructured{change.Live}, WaitOptions{Timeout: change.steps.request.Timeout})
 }

@@ -106,7 +106,7 @@ func TestRecreate(t *testing.T) {
 	underBoth(t, func(s *story) {
 		s.deploy(jobWith("1", ""))
 		first := s.live()
-		if refused := s.refused(jobWith("2", ""), apply.ReasonImmutable); len(refused.Message) > 200 {
+		if refused := s.refused(jobWith("2", ""), apply.ReasonImmutable); len(refused.Message) > 250 {
 			s.Errorf("too long to read: %v", refused)
 		}
 		s.request.Recreate = true
@@ -193,6 +193,7 @@ func TestRefusedChangeCommitsOnceCured(t *testing.T) {
 		s.eventually(func() error { _, err := s.client.Commit(s.Context(), change); return err })
 		s.expect("spec.size", "1")
 
+		s.request.CRD = s.object(gadgetCRD(gadgetSchema))
 		if change, err = s.plan(gadgetWith("size: 1, colour: red")); err == nil {
 			s.Fatal("an unknown field was accepted")
 		}

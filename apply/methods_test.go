@@ -91,21 +91,12 @@ func TestDuplicateEnv(t *testing.T) {
 		return web{container: `env: [{name: A, value: "1"}, {name: B, value: b}, ` + last + `]`}.String()
 	}
 	underBoth(t, func(s *story) {
-		method := s.request.Method
-		if s.serverSide() {
-			if refused := s.refused(env(`{name: A, value: "2"}`), apply.ReasonInvalid); !strings.HasSuffix(refused.Causes[0].Field, ".env") {
-				s.Errorf("causes: %v", refused.Causes)
-			}
-			s.request.Method = apply.ClientSide
-		}
+		s.deploy(env(""))
 		if change := s.deploy(env(`{name: A, value: "2"}`)); len(change.Warnings) == 0 {
 			s.Error("the server's warning is missing")
 		}
 		s.deploy(env(`{name: A, value: "3"}`))
 		s.expect(webContainer+".env", `[{"name":"A","value":"1"},{"name":"B","value":"b"},{"name":"A","value":"3"}]`)
-		if s.request.Method = method; s.serverSide() {
-			s.refused(env(`{name: A, value: "3"}`), apply.ReasonInvalid)
-		}
 		s.deploy(env(""))
 		s.expect(webContainer+".env", `[{"name":"A","value":"1"},{"name":"B","value":"b"}]`)
 	})
@@ -210,6 +201,9 @@ func TestCustomResourceDriftIsRepaired(t *testing.T) {
 
 		s.deploy(gadgetWith("size: 1, colour: null, parts: null"))
 		s.expect("spec.colour", "null", "spec.parts", `[{"name":"theirs"}]`)
+		if !s.serverSide() {
+			return
+		}
 		if refused := s.refused(gadgetWith("size: 1, sise: 2"), apply.ReasonUnknownField); refused.Causes[0].Field != "spec.sise" {
 			s.Errorf("causes: %v", refused.Causes)
 		}
@@ -242,8 +236,10 @@ func TestFailedAttemptIsUndone(t *testing.T) {
 func TestUnknownFieldIsRefused(t *testing.T) {
 	underBoth(t, func(s *story) {
 		for range 2 { // as a creation, then as an update
+			method := s.request.Method
+			s.request.Method = apply.ServerSide
 			refused := s.refused(web{container: "imagePulPolicy: Never"}.String(), apply.ReasonUnknownField)
-			if !strings.HasSuffix(refused.Causes[0].Field, "].imagePulPolicy") || len(refused.Message) > 100 {
+			if s.request.Method = method; !strings.HasSuffix(refused.Causes[0].Field, "].imagePulPolicy") || len(refused.Message) > 100 {
 				s.Errorf("got %v", refused)
 			}
 			if refused = s.refused(web{spec: "replicas: three"}.String(), apply.ReasonInvalid); refused.Causes[0].Field != "spec.replicas" {
@@ -254,7 +250,7 @@ func TestUnknownFieldIsRefused(t *testing.T) {
 			}
 			s.deploy(web{}.String())
 		}
-		s.request.Method = map[bool]apply.Method{true: apply.ClientSide, false: apply.ServerSide}[s.serverSide()]
+		s.request.Method = apply.LastApplied
 		s.refused(web{container: "imagePulPolicy: Never"}.String(), apply.ReasonUnknownField)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -192,7 +193,27 @@ func (a *application) mayRemove(block merge.Path) bool {
 			allowed = false
 		}
 	}
+	if !allowed {
+		a.body = withoutNamesake(a.body, block, live)
+	}
 	return allowed
+}
+
+// withoutNamesake makes room for a list item that is yielded, by removing the
+// other item of its name: the same port under another number.
+func withoutNamesake(object map[string]any, path merge.Path, yielded any) map[string]any {
+	list, _ := path.Parent().Get(object)
+	items, isList := list.([]any)
+	_, present := path.Get(object)
+	isPort := nested.Value(yielded, "port") != nil || nested.Value(yielded, "containerPort") != nil
+	if !isList || present || !isPort {
+		return object
+	}
+	rest := slices.DeleteFunc(slices.Clone(items), func(item any) bool { return nested.Text(item, "name") == nested.Text(yielded, "name") })
+	if changed, err := path.Parent().Set(object, rest); err == nil {
+		return changed
+	}
+	return object
 }
 
 func outermostAbsent(path merge.Path, object map[string]any) merge.Path {

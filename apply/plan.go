@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/internal/nested"
@@ -23,6 +24,9 @@ const attempts = 25
 // errStale says that the live object is no longer the one that was planned on.
 var errStale = errors.New("the object keeps changing")
 
+// errPatched says that the patch of a change has been written.
+var errPatched = fmt.Errorf("patched: %w", errStale)
+
 // steps is how to commit a Change.
 type steps struct {
 	request Request
@@ -31,6 +35,14 @@ type steps struct {
 	// repair, if set, rewrites managedFields before the write.
 	repair []any
 	write  write
+	// patch, if set, makes the change in place of an apply that could not. The
+	// object is then planned again, to record who owns its fields.
+	patch map[string]any
+	// propagation is for the deletion of a recreated object, and owners, if set,
+	// are its managedFields afterwards.
+	propagation metav1.DeletionPropagation
+	owners      any
+	keepsPods   bool
 	// provisional steps are planned again before any write.
 	provisional bool
 }
@@ -43,6 +55,7 @@ type planner struct {
 	live     *unstructured.Unstructured
 	previous []map[string]any
 	options  merge.Options
+	ignored  []merge.Path
 	// decided remembers the answers of OnConflict, so none is asked for twice.
 	decided map[string]Resolution
 	// settle accepts a dry run on a newer object than live, for one that is
@@ -58,6 +71,11 @@ type planner struct {
 func (c *Client) Plan(ctx context.Context, request Request) (*Change, error) {
 	if err := c.ready(); err != nil {
 		return nil, err
+	}
+	for _, rule := range request.Ignore {
+		if err := rule.Validate(); err != nil {
+			return nil, err
+		}
 	}
 	p, err := c.newPlanner(ctx, request, nil)
 	if err == nil {
@@ -89,7 +107,11 @@ func (c *Client) newPlanner(ctx context.Context, request Request, decided map[st
 		return nil, fmt.Errorf("apply: the live object is %s, but the desired one is %s", RefOf(request.Live), t.ref)
 	}
 	t.sources = append(append(t.sources, request.Live), request.Previous...)
-	p := &planner{Client: c, target: t, request: request, live: request.Live, decided: maps.Clone(decided)}
+	p := &planner{Client: c, target: t, request: request, live: request.Live, decided: map[string]Resolution{}}
+	maps.Copy(p.decided, decided)
+	if request.CRD != nil && t.lenient {
+		t.holdTo(request.CRD)
+	}
 	p.options.Manager = c.manager
 	for _, previous := range request.Previous {
 		if previous == request.Desired {
@@ -167,23 +189,46 @@ func (p *planner) reread(ctx context.Context) error {
 func (p *planner) once(ctx context.Context) (*Change, error) {
 	change := &Change{Object: p.ref, Action: Update, Live: p.live, steps: &steps{request: p.request, target: p.target}}
 	var err error
-	switch {
-	case p.live == nil || p.live.GetDeletionTimestamp() != nil:
+	if p.live == nil || p.live.GetDeletionTimestamp() != nil {
 		err = p.planCreate(ctx, change)
-	case p.method == ServerSide:
-		err = p.planServerSide(ctx, change)
-	default:
-		err = p.planClientSide(ctx, change)
+	} else {
+		err = p.planUpdate(ctx, change)
 	}
 	if change.Result == nil {
 		change.Result = &unstructured.Unstructured{Object: p.desired}
 	}
-	if refusedFor(err, ReasonImmutable) && p.request.Recreate && p.live != nil {
-		err = p.planRecreate(ctx, change, err)
+	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.Reason == ReasonImmutable && p.live != nil {
+		if p.request.Recreate && !p.ref.holdsData() {
+			err = p.planRecreate(ctx, change)
+		} else {
+			p.explainImmutable(refused, change)
+		}
+	}
+	if change.Action != Unchanged {
+		change.Warnings = append(change.Warnings, p.warnings...)
 	}
 	change.steps.decided = p.decided
 	change.Restarts = restarts(change)
 	return change, err
+}
+
+func (p *planner) planUpdate(ctx context.Context, change *Change) error {
+	// Most objects are proved unchanged without their schema.
+	if p.method == ServerSide && p.provenUnchanged() {
+		p.setUnchanged(change)
+		return nil
+	}
+	if err := p.loadSchema(ctx); err != nil {
+		return err
+	}
+	q, err := p.ignoring(ctx, change)
+	switch {
+	case err != nil:
+		return err
+	case p.method == ServerSide:
+		return q.planServerSide(ctx, change)
+	}
+	return q.planClientSide(ctx, change)
 }
 
 func (p *planner) planCreate(ctx context.Context, change *Change) error {
@@ -305,17 +350,15 @@ func (p *planner) decide(change *Change, found merge.Conflict) Resolution {
 	case known:
 	case p.request.OnConflict != nil:
 		answer = p.request.OnConflict(conflict)
-	case p.method != ServerSide:
+	case p.asked != ServerSide:
 		answer = Force
 	}
 	if answer != Force && answer != Yield {
 		answer = Fail
-		if p.isStringData(found.Path) {
+		// An autoscaler's count gets this far only once the autoscaler has gone.
+		if p.isStringData(found.Path) || isAutoscaler(found.Owner) {
 			answer = Force
 		}
-	}
-	if p.decided == nil {
-		p.decided = map[string]Resolution{}
 	}
 	p.decided[key], conflict.Resolution = answer, answer
 	change.Conflicts = append(change.Conflicts, conflict)
@@ -355,7 +398,7 @@ func restarts(change *Change) bool {
 	if change.Object.Group != "apps" || !slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet"}, change.Object.Kind) {
 		return false
 	}
-	if change.Action != Update {
+	if change.Action != Update && !change.steps.keepsPods {
 		return change.Action == Recreate
 	}
 	template := merge.FieldPath("spec", "template")

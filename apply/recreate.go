@@ -2,7 +2,7 @@ package apply
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,44 +19,89 @@ func (r Ref) holdsData() bool {
 
 // planRecreate turns an update that was refused as immutable into a deletion and
 // a creation, if the server would accept both.
-func (p *planner) planRecreate(ctx context.Context, change *Change, immutable error) error {
-	if p.ref.holdsData() {
-		var refused *RefusedError
-		errors.As(immutable, &refused)
-		refused.Message += " (a " + p.ref.Kind + " is never recreated, as that would delete what it holds)"
-		return refused
+func (p *planner) planRecreate(ctx context.Context, change *Change) error {
+	grown, shrunk := p.resizedTemplates(change)
+	if len(shrunk) > 0 {
+		r := shrunk[0]
+		return invalid(p.ref, Cause{Field: r.field, Message: fmt.Sprintf("a volume cannot shrink from %s to %s", &r.from, &r.to)})
 	}
-	body, err := p.newObject()
+	claims, err := p.planClaims(ctx, grown)
 	if err != nil {
 		return err
 	}
+	next := steps{request: p.request, target: p.target, propagation: propagationFor(p.live)}
+	if len(grown) > 0 && p.keepsSelector(change) {
+		// The pods stay only under the very same template, so what others have
+		// added comes along, and stays theirs.
+		next.write = write{content: contentJSON, body: normalize(change.Result.Object, p.kind)}
+		next.propagation, next.keepsPods = metav1.DeletePropagationOrphan, true
+		next.owners = nested.Value(change.Result.Object, "metadata", "managedFields")
+	} else if next.write, err = p.replacement(change); err != nil {
+		return err
+	}
+	// The server looks for the name last, after validation and admission.
+	trial := write{content: contentJSON, body: p.withoutHeldAddresses(next.write.body)}
+	if _, err := p.send(ctx, p.target, trial, true); err != nil && !refusedFor(err, ReasonExists) {
+		return err
+	}
+	if err := p.Delete(ctx, p.live, DeleteOptions{Propagation: next.propagation, DryRun: true}); err != nil {
+		return err
+	}
+	change.Action, change.Ownership, change.Claims, change.steps = Recreate, nil, claims, &next
+	return nil
+}
+
+// replacement returns the creation of the desired object, with the live values
+// of the fields that are left to others.
+func (p *planner) replacement(change *Change) (write, error) {
+	body, err := p.newObject()
+	if err != nil {
+		return write{}, err
+	}
+	kept := slices.Clone(change.Ignored)
 	if p.leavesReplicas() {
-		body = with(body, nested.Value(p.live.Object, "spec", "replicas"), "spec", "replicas")
+		kept = append(kept, merge.FieldPath("spec", "replicas"))
 	}
 	for _, conflict := range change.Conflicts {
-		if conflict.Resolution == Yield && conflict.Live != nil {
-			if body, err = conflict.Path.Set(body, conflict.Live); err != nil {
-				return p.unmergeable(err)
+		if conflict.Resolution == Yield {
+			kept = append(kept, conflict.Path)
+		}
+	}
+	for _, path := range kept {
+		if value, _ := path.Get(p.live.Object); value != nil {
+			if body, err = path.Set(withoutNamesake(body, path, value), value); err != nil {
+				return write{}, p.unmergeable(err)
 			}
 		}
 	}
 	if p.method == ServerSide {
-		// The trial below is a POST, which lets duplicate list keys through.
+		// The trial is a POST, which lets through a list item without its keys.
 		if _, err := merge.Conflicts(nil, body, p.manager, p.options); err != nil {
-			return p.unmergeable(err)
+			return write{}, p.unmergeable(err)
 		}
 	}
-	// The server looks for the name last, after validation and admission.
-	trial := write{content: contentJSON, body: p.withoutHeldAddresses(body)}
-	if _, err := p.send(ctx, p.target, trial, true); err != nil && !refusedFor(err, ReasonExists) {
-		return err
+	return p.creation(body), nil
+}
+
+// recreate deletes and creates an object. Claims grow first, so that a failure
+// leaves the old size in the StatefulSet, and the next run carries on.
+func (c *Client) recreate(ctx context.Context, change *Change, first bool) (reply, error) {
+	s := change.steps
+	for _, claim := range change.Claims {
+		if _, err := c.execute(ctx, claim, true); err != nil {
+			return reply{}, err
+		}
 	}
-	if err := p.Delete(ctx, p.live, DeleteOptions{Propagation: propagationFor(p.live), DryRun: true}); err != nil {
-		return err
+	if err := c.Delete(ctx, change.Live, DeleteOptions{Propagation: s.propagation}); err != nil {
+		return reply{}, err
 	}
-	change.Action, change.Ownership = Recreate, nil
-	change.steps.repair, change.steps.write, change.steps.provisional = nil, p.creation(body), false
-	return nil
+	creation := *change
+	creation.Action = Create
+	created, err := c.execute(ctx, &creation, first)
+	if err != nil || s.owners == nil {
+		return created, err
+	}
+	return c.store(ctx, s.target, write{content: contentMerge, body: with(nil, s.owners, "metadata", "managedFields")})
 }
 
 // withoutHeldAddresses removes from a Service the IPs and node ports that its

@@ -219,8 +219,7 @@ func classifyInvalid(status metav1.Status) (Reason, []Cause) {
 			verdict = verdict[i:]
 		}
 		switch {
-		case containsAny(verdict, "immutable", "may not change", "may not be changed", "cannot change", "cannot be changed",
-			"can not be changed", "may not add or remove") || strings.Contains(verdict, "updates to ") && strings.Contains(verdict, "forbidden"):
+		case saysImmutable(verdict):
 			reason = ReasonImmutable
 		case strings.Contains(verdict, "already allocated") && reason == ReasonInvalid:
 			reason = ReasonAllocated
@@ -236,6 +235,11 @@ func classifyInvalid(status metav1.Status) (Reason, []Cause) {
 		causes = append(causes, Cause{Field: field, Message: message})
 	}
 	return reason, causes
+}
+
+func saysImmutable(verdict string) bool {
+	return containsAny(verdict, "immutable", "may not change", "may not be changed", "cannot change", "cannot be changed",
+		"can not be changed", "may not add or remove") || strings.Contains(verdict, "updates to ") && strings.Contains(verdict, "forbidden")
 }
 
 const (

@@ -23,19 +23,12 @@ type application struct {
 	base   map[string]any // the live object, with its ownership repaired
 	body   map[string]any // the desired object, less what was yielded
 	force  bool
+	// emptied is what findEmptied gives.
+	emptied []merge.Path
 }
 
 func (p *planner) planServerSide(ctx context.Context, change *Change) error {
-	repeated := p.repeatsPrevious()
-	provable := repeated && !p.request.Always && !p.request.Adopt
-	if provable && p.provenUnchanged() {
-		p.setUnchanged(change)
-		return nil
-	}
-	if err := p.loadSchema(ctx); err != nil {
-		return err
-	}
-	if provable && p.options.Schema != nil && p.provenUnchanged() {
+	if (p.options.Schema != nil || len(p.ignored) > 0) && p.provenUnchanged() {
 		p.setUnchanged(change)
 		return nil
 	}
@@ -43,23 +36,80 @@ func (p *planner) planServerSide(ctx context.Context, change *Change) error {
 	if err := a.repairOwnership(); err != nil {
 		return err
 	}
+	if a.onlyOthersFieldsDiffer() {
+		p.setUnchanged(change)
+		return nil
+	}
 	var err error
-	if change.steps.repair != nil || p.request.Local || len(change.Conflicts) > 0 {
+	if a.emptied = a.findEmptied(); change.steps.repair != nil || p.request.Local || len(change.Conflicts) > 0 || len(a.emptied) > 0 {
 		err = a.predict(ctx)
 	} else {
 		err = a.ask(ctx)
 	}
 	change.steps.write = a.write()
-	if err != nil || len(change.Fields) > 0 || change.steps.repair != nil || p.request.Local && p.request.Always {
-		return err
+	if err == nil && !a.needsWrite() {
+		p.setUnchanged(change)
+	}
+	return err
+}
+
+func (a *application) needsWrite() bool {
+	if a.change.steps.repair != nil || a.request.Local && a.request.Always || a.changesOurFields(a.change, a.owners) {
+		return true
 	}
 	// With no value to change, the write matters only if it gives us fields that
 	// a later one may have to remove.
-	before, after := p.appliedEntry(p.live.Object), p.appliedEntry(change.Result.Object)
-	if repeated && before != nil || before["apiVersion"] == after["apiVersion"] && sameValue(before["fieldsV1"], after["fieldsV1"]) {
-		p.setUnchanged(change)
+	before, after := a.appliedEntry(a.live.Object), a.appliedEntry(a.change.Result.Object)
+	if before != nil && a.repeatsPrevious() {
+		return false
 	}
-	return nil
+	return before["apiVersion"] != after["apiVersion"] || !sameValue(before["fieldsV1"], after["fieldsV1"])
+}
+
+// onlyOthersFieldsDiffer proves without the server that a repeated apply would
+// change nothing, once the ignored and yielded fields are left out.
+func (a *application) onlyOthersFieldsDiffer() bool {
+	mayLeaveFields := len(a.ignored) > 0 || a.request.OnConflict != nil
+	if !mayLeaveFields || a.change.steps.repair != nil || len(a.change.Conflicts) > 0 || !a.isProvable() {
+		return false
+	}
+	trial := *a
+	trial.change = &Change{Action: Update, steps: &steps{}}
+	conflicts, err := merge.Conflicts(a.base, a.body, a.manager, a.options)
+	if err != nil || trial.resolve(conflicts) != nil || len(a.ignored)+len(trial.change.Conflicts) == 0 {
+		return false
+	}
+	predicted, err := merge.ServerSide(a.base, trial.body, a.manager, a.options)
+	if err != nil {
+		return false
+	}
+	if a.setResult(trial.change, predicted); len(trial.change.Fields) > 0 {
+		return false
+	}
+	a.change.Conflicts = trial.change.Conflicts
+	return true
+}
+
+// findEmptied lists the maps and lists of a custom resource that go from our
+// entries to none. An apply would turn them into null, which the server refuses.
+func (a *application) findEmptied() []merge.Path {
+	if a.kind.isBuiltIn() {
+		return nil
+	}
+	paths := merge.Placeholders(a.live.Object, a.body, a.options)
+	if len(paths) == 0 {
+		return nil
+	}
+	predicted, err := merge.ServerSide(a.base, a.body, a.manager, a.options)
+	return slices.DeleteFunc(paths, func(path merge.Path) bool {
+		value, _ := path.Get(predicted)
+		return value != nil || err != nil
+	})
+}
+
+// isProvable reports whether the object may be judged unchanged without a dry run.
+func (p *planner) isProvable() bool {
+	return !p.request.Always && !p.request.Adopt && p.repeatsPrevious()
 }
 
 // repeatsPrevious reports whether all that was applied before is what is desired
@@ -88,8 +138,8 @@ func within(part, whole map[string]any) bool {
 // provenUnchanged also tries the object as it was written, since that is how
 // Helm applies it: with its nulls and stringData.
 func (p *planner) provenUnchanged() bool {
-	return merge.Unchanged(p.live.Object, p.desired, p.manager, p.options) ||
-		merge.Unchanged(p.live.Object, p.request.Desired.Object, p.manager, p.options)
+	return p.isProvable() && (merge.Unchanged(p.live.Object, p.desired, p.manager, p.options) ||
+		merge.Unchanged(p.live.Object, p.request.Desired.Object, p.manager, p.options))
 }
 
 // appliedEntry returns our server-side entry in an object's managedFields, or nil.
@@ -154,13 +204,28 @@ func (a *application) predict(ctx context.Context) error {
 	if err != nil {
 		return a.unmergeable(err)
 	}
+	for _, path := range a.emptied {
+		empty, _ := path.Get(a.body)
+		if predicted, err = path.Set(predicted, empty); err != nil {
+			return a.unmergeable(err)
+		}
+	}
 	a.setResult(a.change, predicted)
-	// Only the server knows all that forcing would take.
-	a.change.steps.provisional = a.force && a.change.steps.repair == nil
+	patch := without(mergePatch(a.live.Object, a.withoutPruned(predicted)), "metadata", "managedFields")
+	if len(a.emptied) > 0 {
+		owners, err := merge.ReadOwnership(a.base)
+		if err != nil {
+			return a.unmergeable(err)
+		}
+		owners.Drop(a.isOurs, a.emptied...)
+		a.change.steps.patch = a.pinned(with(patch, owners.ManagedFields(), "metadata", "managedFields"))
+	} else {
+		// Only the server knows all that forcing would take.
+		a.change.steps.provisional = a.force && a.change.steps.repair == nil
+	}
 	if a.request.Local {
 		return nil
 	}
-	patch := without(mergePatch(a.live.Object, a.withoutPruned(predicted)), "metadata", "managedFields")
 	if err := a.dryRun(ctx, a.change, write{content: contentMerge, body: a.pinned(patch)}); err != nil {
 		return err
 	}
@@ -212,6 +277,20 @@ func (a *application) reportedConflicts(answer error) ([]merge.Conflict, error) 
 	return conflicts, nil
 }
 
+// onlyIgnoredEdits reports whether the other owner of a list that is written
+// whole has changed nothing in it but ignored fields.
+func (a *application) onlyIgnoredEdits(conflict merge.Conflict) bool {
+	if !slices.ContainsFunc(a.ignored, func(path merge.Path) bool { return path.HasPrefix(conflict.Path) }) {
+		return false
+	}
+	return slices.ContainsFunc(a.previous, func(old map[string]any) bool {
+		_, named := conflict.Path.Get(old)
+		restored, _ := merge.ThreeWay(nil, a.live.Object, old, a.options)
+		value, _ := conflict.Path.Get(restored)
+		return named && sameValue(value, conflict.Live)
+	})
+}
+
 // resolve decides each conflict, and adjusts the apply to the decisions.
 func (a *application) resolve(conflicts []merge.Conflict) error {
 	var stored map[string]any
@@ -221,7 +300,7 @@ func (a *application) resolve(conflicts []merge.Conflict) error {
 	for _, conflict := range conflicts {
 		// The server compares before it applies defaults and tidies quantities,
 		// so it also reports values that would end as they are.
-		if value, found := conflict.Path.Get(stored); found && sameValue(value, conflict.Live) {
+		if value, found := conflict.Path.Get(stored); found && sameValue(value, conflict.Live) || a.onlyIgnoredEdits(conflict) {
 			a.force = true
 			continue
 		}

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/internal/graph"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/order"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/internal/preflight"
@@ -21,7 +24,9 @@ import (
 type set struct {
 	client  *Client
 	request Request // what all members share
+	opts    ApplyOptions
 	members []*member
+	crds    map[schema.GroupKind]*unstructured.Unstructured
 }
 
 type member struct {
@@ -33,7 +38,8 @@ type member struct {
 }
 
 func (c *Client) newSet(objects []*unstructured.Unstructured, opts ApplyOptions) *set {
-	s := &set{client: c, request: Request{Method: cmp.Or(opts.Method, LastApplied), Adopt: opts.Adopt, Recreate: opts.Recreate}}
+	s := &set{client: c, opts: opts, request: Request{Method: cmp.Or(opts.Method, LastApplied), Ignore: opts.Ignore}}
+	s.crds = map[schema.GroupKind]*unstructured.Unstructured{}
 	if opts.OnConflict != nil {
 		var mu sync.Mutex
 		s.request.OnConflict = func(conflict Conflict) Resolution {
@@ -44,6 +50,9 @@ func (c *Client) newSet(objects []*unstructured.Unstructured, opts ApplyOptions)
 	}
 	for _, object := range objects {
 		s.members = append(s.members, &member{desired: object})
+		if RefOf(object).isCRD() {
+			s.crds[kinds.DefinedBy(object.Object)] = object
+		}
 	}
 	return s
 }
@@ -61,6 +70,9 @@ func (s *set) plan(ctx context.Context, members []*member) error {
 	return parallel.Each(ctx, len(members), workers, func(i int) error {
 		m, request := members[i], s.request
 		request.Desired, request.Live = m.desired, live[i]
+		request.Adopt = Chosen(RefOf(m.desired), s.opts.Adopt, s.opts.AdoptOnly)
+		request.Recreate = Chosen(RefOf(m.desired), s.opts.Recreate, s.opts.RecreateOnly)
+		request.CRD = s.crds[RefOf(m.desired).GroupKind()]
 		change, err := s.client.Plan(ctx, request)
 		if change == nil {
 			return err
@@ -68,6 +80,18 @@ func (s *set) plan(ctx context.Context, members []*member) error {
 		m.change, m.refusal, m.justRefused = change, err, false
 		return nil
 	})
+}
+
+// warnOfUnusedRules adds to the first change a warning for each ignore rule that
+// matches nothing.
+func (s *set) warnOfUnusedRules() {
+	for _, rule := range s.opts.Ignore {
+		used := slices.ContainsFunc(s.members, func(m *member) bool { return rule.Names(m.desired, m.change.Live) })
+		if !used && len(s.members) > 0 {
+			first := s.members[0].change
+			first.Warnings = append(first.Warnings, fmt.Sprintf("the ignore rule %q matches nothing", rule))
+		}
+	}
 }
 
 func (s *set) those(keep func(*member) bool) []*member {

@@ -26,9 +26,13 @@ const (
 
 // target is one object as an owner wants it.
 type target struct {
-	ref    Ref
-	kind   servedKind
-	method Method
+	ref  Ref
+	kind servedKind
+	// method is the one that was asked for, unless the object needs another.
+	method, asked Method
+	// lenient lets the server drop an unknown field with a warning.
+	lenient  bool
+	warnings []string
 	// normalized is what normalize gives, and desired what the method sends of
 	// it. Both share parts with the caller's object.
 	normalized, desired map[string]any
@@ -69,7 +73,8 @@ func (c *Client) newTarget(ctx context.Context, desired *unstructured.Unstructur
 		return nil, err
 	}
 	t.normalized = normalize(desired.Object, t.kind)
-	t.desired = t.normalized
+	t.desired, t.asked, t.lenient = t.normalized, t.method, t.method == ClientSide
+	t.adaptToMethod()
 	if t.method == ServerSide && !t.kind.isBuiltIn() {
 		t.desired, err = c.withoutRefusedNulls(ctx, t.kind.Resource, t.desired)
 	}
@@ -97,6 +102,9 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 	request.Redact = func(text string) string { return secretsOf(t.sources...).scrub(text) }
 	if w.content == contentJSON {
 		request.Method, request.Path = http.MethodPost, t.kind.path(t.ref.Namespace, "")
+	}
+	if t.lenient {
+		request.Query.Set("fieldValidation", metav1.FieldValidationWarn)
 	}
 	if w.force {
 		request.Query.Set("force", "true")

@@ -1,0 +1,5 @@
+package crd
+
+import "reflect"
+
+func same(a, b any) bool { return reflect.DeepEqual(a, b) }
