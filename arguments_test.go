@@ -43,7 +43,7 @@ import (
 // publicFuncs leaves out postgres.Open, for which an empty string means libpq's default server.
 var publicFuncs = []any{
 	action.New, action.ReadPlan, migrate.CopyConfig, migrate.New, settings.FromEnv,
-	report.MaskRecord, report.Changes, report.Drift, report.Plan, apply.UpgradeCRD, apply.New, apply.RefOf, memcluster.New,
+	report.MaskRecord, report.Changes, report.Drift, report.Plan, apply.ParseSelector, apply.Scales, apply.Chosen, apply.New, apply.RefOf, memcluster.New,
 	chart.Load, chart.LoadArchive, chart.LoadPath, chart.New, chart.Starter, values.From, values.Merge, values.Parse,
 	deps.Resolve, deps.Build, deps.Update, deps.List, fetch.New, fetch.HelmPaths, provenance.LoadKeyring, provenance.ParseKeyring,
 	oci.Login, oci.Logout, oci.Push, oci.ParseReference, oci.Open,

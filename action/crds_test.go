@@ -31,7 +31,7 @@ func TestCRDsAreWidenedButNeverNarrowedOrDeleted(t *testing.T) {
 	r.deploy(wide, plain)
 	r.equal(r.field("Gadget/g", "spec.colour"), "red")
 
-	r.contains(fmt.Sprint(r.deploy(r.withCRD(sized, "size: 2"), plain).Warnings), "narrow", "colour")
+	r.contains(fmt.Sprint(r.deploy(r.withCRD(sized, "size: 2"), plain).Warnings), "older")
 	r.uninstall()
 	r.contains(r.field(definition, "spec.versions"), "colour")
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/merge"
 	"github.com/fairlead-sdk/fairlead/release"
 )
@@ -32,7 +33,8 @@ type Drift struct {
 type DriftedObject struct {
 	Object apply.Ref `json:"object"`
 	Source string    `json:"source,omitempty"`
-	// Missing is set if the object has been deleted.
+	// Missing is set if the object has been deleted. A subchart's CRD is then
+	// named by the kind that it defined, as "Kind.group".
 	Missing bool `json:"missing,omitempty"`
 	// Extra is set if a failed attempt made the object.
 	Extra  bool           `json:"extra,omitempty"`
@@ -55,7 +57,7 @@ func (d *Drift) Empty() bool { return d == nil || len(d.Objects) == 0 }
 // Drift compares the live objects with the deployed revision, and writes
 // nothing. Defaults, status and what admission or controllers add are not drift.
 func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) (*Drift, error) {
-	r := repair(key, RepairOptions{})
+	r := c.repair(key, RepairOptions{})
 	h, err := c.load(ctx, r)
 	if err != nil {
 		return nil, err
@@ -69,6 +71,9 @@ func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) 
 		return nil, publicError(err)
 	}
 	drift := &Drift{Key: h.Key, Revision: state.Record.Revision, Warnings: compared.Warnings}
+	for _, kind := range state.LostKinds {
+		drift.Objects = append(drift.Objects, DriftedObject{Object: apply.Ref{Group: kinds.CRD.Group, Kind: kinds.CRD.Kind, Name: kind}, Missing: true})
+	}
 	for _, o := range compared.Objects {
 		if !o.Changes() {
 			continue

@@ -74,9 +74,10 @@ func (o *observer) finished(start time.Time, err error) {
 }
 
 func (o *observer) Changed(object *plan.Object, made *apply.Change) {
-	change := Change{Change: *made.Masked(), Source: object.From.Source}
-	o.send(Event{Type: EventChanged, Object: made.Object, Action: made.Action, Message: fmt.Sprintf("%sd %s", strings.ToLower(string(made.Action)), made.Object)},
-		func() bool { o.result.Changes = append(o.result.Changes, change); return true })
+	for _, change := range (Change{Change: *made.Masked(), Source: object.From.Source}).withClaims() {
+		o.send(Event{Type: EventChanged, Object: change.Object, Action: change.Action, Message: fmt.Sprintf("%sd %s", strings.ToLower(string(change.Action)), change.Object)},
+			func() bool { o.result.Changes = append(o.result.Changes, change); return true })
+	}
 }
 
 func (o *observer) Left(leftover plan.Leftover) {

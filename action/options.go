@@ -1,6 +1,7 @@
 package action
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
@@ -102,7 +103,17 @@ type ApplyOptions struct {
 	// Recreate deletes and creates again an object whose immutable fields
 	// change, unless it is a Namespace, a CRD, a volume or a claim, or has the
 	// resource policy keep.
+	// A StatefulSet with a larger size in a claim template keeps its pods, and
+	// its claims are grown.
 	Recreate bool
+	// AdoptOnly and RecreateOnly turn on Adopt and Recreate for the objects that
+	// they choose, and off for the rest.
+	AdoptOnly, RecreateOnly []apply.Selector
+	// Ignore names fields that are written when their object is created, and left
+	// alone afterwards. The rules are stored with the revision. Nil keeps the
+	// release's rules, and any other list, even an empty one, replaces them. A
+	// repair adds them to the stored ones, for that call only.
+	Ignore []apply.IgnoreRule
 	// Always asks the server about objects that look unchanged too, and so
 	// meets admission policies that were added since they were written.
 	Always bool
@@ -173,9 +184,12 @@ const (
 type CRDPolicy string
 
 const (
-	// UpgradeCRDs creates the missing, and upgrades the others where no version
-	// or property is lost and no validation tightens. It is the default.
+	// UpgradeCRDs creates the missing, and upgrades the others where the chart's
+	// is the newer one and no stored object loses a field. It is the default.
 	UpgradeCRDs CRDPolicy = ""
+	// ForceCRDs applies every CRD as the chart has it, templated ones too.
+	// Objects lose the fields that it lacks.
+	ForceCRDs CRDPolicy = "force"
 	// CreateCRDs only creates the missing.
 	CreateCRDs CRDPolicy = "create"
 	// SkipCRDs ignores the directory.
@@ -198,6 +212,7 @@ const (
 func planOptions(a ApplyOptions, r RunOptions) plan.Options {
 	return plan.Options{
 		Method: a.Method, Adopt: a.Adopt, Recreate: a.Recreate, Always: a.Always, NoPreflight: a.NoPreflight, OnConflict: a.OnConflict,
+		AdoptOnly: slices.Clone(a.AdoptOnly), RecreateOnly: slices.Clone(a.RecreateOnly), Ignore: slices.Clone(a.Ignore),
 		Wait: string(r.Wait), Timeout: r.Timeout, NoHooks: r.NoHooks, OnFailure: string(r.OnFailure),
 		Readiness: r.ReadinessPolicy, StreamLogs: r.StreamLogs,
 		MaxHistory: r.MaxHistory, TakeOver: r.TakeOver, Description: r.Description, DeleteContents: r.DeleteContents,

@@ -164,7 +164,7 @@ func newPlan(state *desired.State, planned *plan.Plan) *Plan {
 	var changes []Change
 	for _, o := range planned.Objects {
 		if o.Changes() {
-			changes = append(changes, changeOf(o))
+			changes = append(changes, changeOf(o).withClaims()...)
 		} else if o.Role == plan.Wanted && o.Change != nil {
 			p.Unchanged++
 			for _, c := range o.Change.Conflicts {
@@ -192,6 +192,16 @@ func newPlan(state *desired.State, planned *plan.Plan) *Plan {
 		p.blocked = blocked
 	}
 	return p
+}
+
+// withClaims lists the claims that grow with a StatefulSet as changes of their
+// own, before it.
+func (c Change) withClaims() (changes []Change) {
+	for _, claim := range c.Claims {
+		changes = append(changes, Change{Change: *claim, Source: c.Source})
+	}
+	c.Claims = nil
+	return append(changes, c)
 }
 
 func changeOf(o *plan.Object) Change {

@@ -2,6 +2,8 @@ package action
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
@@ -10,23 +12,41 @@ import (
 )
 
 // Repair puts the live objects back as the deployed revision has them. It runs
-// no hook and adds no revision.
+// no hook and adds no revision. It restores a deleted CRD of crds/; if that was a
+// subchart's, which no record holds, it repairs the rest and returns an error.
 func (c *Client) Repair(ctx context.Context, key release.Key, opts RepairOptions) (*Result, error) {
-	return c.perform(ctx, repair(key, opts))
+	r := c.repair(key, opts)
+	var lost []string
+	desire := r.desire
+	r.desire = func(ctx context.Context, h *history.History) (state *desired.State, err error) {
+		if state, err = desire(ctx, h); err == nil {
+			lost = state.LostKinds
+		}
+		return state, err
+	}
+	result, err := c.perform(ctx, r)
+	if err == nil && len(lost) > 0 {
+		err = fmt.Errorf("release %s is not fully repaired: deploy its chart again to restore the CRDs of %s", key, strings.Join(lost, ", "))
+	}
+	return result, err
 }
 
 // PlanRepair returns what [Client.Repair] would do, and writes nothing.
 func (c *Client) PlanRepair(ctx context.Context, key release.Key, opts RepairOptions) (*Plan, error) {
-	return c.preview(ctx, repair(key, opts))
+	return c.preview(ctx, c.repair(key, opts))
 }
 
-func repair(key release.Key, opts RepairOptions) request {
+func (c *Client) repair(key release.Key, opts RepairOptions) request {
 	options := planOptions(opts.Apply, opts.Run)
 	if options.OnConflict == nil {
 		options.OnConflict = apply.ForceAll
 	}
 	return request{key: key, op: OpRepair, options: options, approve: opts.Approve, onEvent: opts.OnEvent,
-		desire: func(_ context.Context, h *history.History) (*desired.State, error) {
-			return desired.ForRepair(h, options)
+		desire: func(ctx context.Context, h *history.History) (*desired.State, error) {
+			state, err := desired.ForRepair(h, options)
+			if err != nil {
+				return nil, err
+			}
+			return state, state.AddDeletedCRDs(ctx, c.cluster)
 		}}
 }

@@ -79,3 +79,16 @@ func ExampleClient_Apply() {
 	// unchanged ConfigMap default/settings
 	// update ConfigMap default/settings
 }
+
+func ExampleIgnoreRule() {
+	rules := []apply.IgnoreRule{
+		{Selector: apply.Selector{Kind: "Deployment", Name: "web-*"}, Path: "spec.template.spec.containers[*].resources"},
+		{Selector: apply.Selector{Kind: "ValidatingWebhookConfiguration"}, Manager: "pilot-discovery"},
+	}
+	for _, rule := range rules {
+		fmt.Println(rule, rule.Validate())
+	}
+	// Output:
+	// Deployment/web-*:spec.template.spec.containers[*].resources <nil>
+	// ValidatingWebhookConfiguration (fields of pilot-discovery) <nil>
+}

@@ -25,7 +25,7 @@ func (r *Release) infoFields() []field {
 func (r *Release) ownFields(integers *[]string) []field {
 	in := &r.Inputs
 	return []field{{"source", &in.Source}, {"digest", &in.Digest}, {"apis", &in.APIs},
-		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"crdsNotUpgraded", &in.CRDsNotUpgraded}, {"integers", integers}}
+		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"crdsNotUpgraded", &in.CRDsNotUpgraded}, {"ignore", &in.Ignore}, {"integers", integers}}
 }
 
 // leadingFields are the members before the chart. Helm writes the namespace

@@ -143,6 +143,18 @@ type Inputs struct {
 	CRDs    []string // the kinds that crds/ defines, as "Kind.group"
 	// CRDsNotUpgraded says that those of them that existed were left alone.
 	CRDsNotUpgraded bool
+	// Ignore holds the rules for fields that the revision leaves alone.
+	Ignore []IgnoreRule
+}
+
+// IgnoreRule is the stored form of the type of that name in package apply.
+type IgnoreRule struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Path      string `json:"path,omitempty"`
+	Manager   string `json:"manager,omitempty"`
 }
 
 // Lookup holds the arguments of one call of the template function lookup.

@@ -86,12 +86,19 @@ func (t *tool) applyFiles(ctx context.Context, files plainFiles, write writeFlag
 		return nil, nil, err
 	}
 	how := write.options()
-	opts := apply.ApplyOptions{Namespace: namespace, DryRun: dryRun, Adopt: how.Adopt, Recreate: how.Recreate, OnConflict: how.OnConflict}
+	opts := apply.ApplyOptions{Namespace: namespace, DryRun: dryRun, Adopt: how.Adopt, Recreate: how.Recreate, OnConflict: how.OnConflict,
+		AdoptOnly: how.AdoptOnly, RecreateOnly: how.RecreateOnly, Ignore: how.Ignore}
 	if how.Method == apply.ServerSide {
 		opts.Method = apply.ServerSide
 	}
-	changes, err := client.Apply(ctx, objects, opts)
-	return client, slices.DeleteFunc(changes, func(c *apply.Change) bool { return c == nil }), err
+	applied, err := client.Apply(ctx, objects, opts)
+	var changes []*apply.Change
+	for _, change := range applied {
+		if change != nil {
+			changes = append(append(changes, change.Claims...), change)
+		}
+	}
+	return client, changes, err
 }
 
 func (t *tool) diffFiles(ctx context.Context, files plainFiles, write writeFlags, show reportFlags) (different bool, err error) {

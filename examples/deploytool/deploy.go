@@ -36,7 +36,7 @@ func (f *deployFlags) register(t *tool, cmd *cobra.Command) {
 	flags.BoolVar(&f.opts.CreateNamespace, "create-namespace", false, "create the release's namespace if it is missing")
 	flags.StringToStringVarP(&f.opts.Labels, "labels", "l", nil, "labels for the release's record; null removes one")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds=skip")
-	addChoice(flags, &f.crds, "crds", "", "what to do with the chart's crds/", "upgrade", "create", "skip")
+	addChoice(flags, &f.crds, "crds", "", "what to do with the chart's crds/", "upgrade", "create", "force", "skip")
 	if cmd.Name() == "install" {
 		flags.BoolVar(&f.opts.Replace, "replace", false, "reuse the name of a failed or uninstalled release")
 		return
@@ -57,7 +57,7 @@ func (f *deployFlags) load(cmd *cobra.Command, t *tool, ref string) (render.Sour
 	opts.Values, opts.Apply, opts.Run, opts.AlwaysRender = vals, f.write.options(), f.run.options(), true
 	// Like Helm, an upgrade that is given no value at all keeps the old ones.
 	opts.ReuseValues = cmd.Name() != "install" && !f.reset && (f.reuse || f.resetThenReuse || len(vals.Map()) == 0)
-	if opts.CRDs = map[string]action.CRDPolicy{"create": action.CreateCRDs, "skip": action.SkipCRDs}[f.crds]; f.skipCRDs {
+	if opts.CRDs = map[string]action.CRDPolicy{"create": action.CreateCRDs, "force": action.ForceCRDs, "skip": action.SkipCRDs}[f.crds]; f.skipCRDs {
 		opts.CRDs = action.SkipCRDs
 	}
 	return source, opts, nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -104,7 +105,44 @@ func (f *writeFlags) register(t *tool, cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("force-conflicts", "yield-conflicts")
 	flags.BoolVar(&f.opts.Adopt, "take-ownership", false, "adopt objects that exist and are someone else's")
 	flags.BoolVar(&f.opts.Recreate, "recreate-immutable", false, "delete and create an object whose immutable fields change")
+	flags.Func("take-ownership-of", "adopt only the objects that a `selector`, KIND[/NAME], chooses; repeatable", addSelector(&f.opts.AdoptOnly))
+	flags.Func("recreate-only", "recreate only the objects that a `selector` chooses; repeatable", addSelector(&f.opts.RecreateOnly))
+	flags.Func("ignore", "leave a field alone once its object exists, as `KIND[/NAME]:PATH`; repeatable; none drops a release's rules", f.addIgnoredPath)
+	flags.Func("ignore-manager", "leave alone the fields of a field manager, as `KIND[/NAME]:MANAGER`; repeatable", f.addIgnoredManager)
 	t.registerFieldManager(flags)
+}
+
+func addSelector(to *[]apply.Selector) func(string) error {
+	return func(text string) error {
+		selector, err := apply.ParseSelector(text)
+		*to = append(*to, selector)
+		return err
+	}
+}
+
+func (f *writeFlags) addIgnoredPath(text string) error {
+	if text == "none" {
+		f.opts.Ignore = []apply.IgnoreRule{}
+		return nil
+	}
+	objects, path, _ := strings.Cut(text, ":")
+	return f.addRule(objects, apply.IgnoreRule{Path: path})
+}
+
+func (f *writeFlags) addIgnoredManager(text string) error {
+	objects, manager, _ := strings.Cut(text, ":")
+	return f.addRule(objects, apply.IgnoreRule{Manager: manager})
+}
+
+func (f *writeFlags) addRule(objects string, rule apply.IgnoreRule) (err error) {
+	if rule == (apply.IgnoreRule{}) {
+		return errors.New("want the objects, a colon and what to ignore, as in Deployment:spec.replicas")
+	}
+	if rule.Selector, err = apply.ParseSelector(objects); err != nil {
+		return err
+	}
+	f.opts.Ignore = append(f.opts.Ignore, rule)
+	return rule.Validate()
 }
 
 func (t *tool) registerFieldManager(flags *pflag.FlagSet) {

@@ -96,6 +96,7 @@ func Sample(key release.Key, revision int) *release.Release {
 		Method: "ssa",
 		Labels: map[string]string{"team": "shop", "example.com/tier": ""},
 		Inputs: release.Inputs{Source: "sha256:1", Digest: "sha256:2", APIs: []string{"v1"}, CRDs: []string{"a.example.com"},
+			Ignore:  []release.IgnoreRule{{Kind: "Deployment", Path: "spec.replicas"}},
 			Lookups: []release.Lookup{{APIVersion: "v1", Kind: "Secret", Namespace: "db", Name: "password"}}},
 	}
 }

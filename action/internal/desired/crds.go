@@ -36,7 +36,7 @@ func (d Deploy) addCRDs(ctx context.Context, s *State, current *release.Release)
 
 // crdsAreCurrent reports whether the CRDs that a revision recorded need no further look.
 func (d Deploy) crdsAreCurrent(ctx context.Context, was release.Inputs) bool {
-	if d.Options.CRDs != plan.CreateCRDs && len(was.CRDs) > 0 && (was.CRDsNotUpgraded || d.Options.Always) {
+	if d.Options.CRDs != plan.CreateCRDs && len(was.CRDs) > 0 && (was.CRDsNotUpgraded || d.Options.Always || d.Options.CRDs == plan.ForceCRDs) {
 		return false
 	}
 	return !slices.ContainsFunc(was.CRDs, func(kind string) bool {

@@ -47,11 +47,13 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 		s.Verb = Upgrade
 	}
 	s.Options.Method = cmp.Or(d.Options.Method, currentMethod(h))
+	s.Options.Ignore = ignoreRules(h, d.Options.Ignore)
 	in, err := d.Input(ctx, h)
 	if err != nil {
 		return nil, err
 	}
 	next := &release.Release{Key: h.Key, Revision: in.Revision, Values: in.Values.Map(), Method: string(s.Options.Method)}
+	next.Inputs.Ignore = recordedRules(s.Options.Ignore)
 	if next.Labels, err = recordLabels(h, d.Labels); err != nil {
 		return nil, err
 	}
@@ -94,7 +96,7 @@ func (d Deploy) render(ctx context.Context, s *State, current, next *release.Rel
 		return err
 	}
 	next.Inputs, err = lookups.inputs(d.Source.Digest(), in, next.Values, s.Rendered.APIsAsked, crds.Kinds, own)
-	next.Inputs.CRDsNotUpgraded = crds.NotUpgraded
+	next.Inputs.CRDsNotUpgraded, next.Inputs.Ignore = crds.NotUpgraded, recordedRules(s.Options.Ignore)
 	return err
 }
 

@@ -41,6 +41,8 @@ type State struct {
 	CRDs        []render.Object // of crds/, where they have to be compared
 	// SkippedKinds are the kinds of crds/ that a saved plan neither applies nor records.
 	SkippedKinds []string
+	// LostKinds are the kinds of crds/ whose deleted CRDs a repair cannot restore.
+	LostKinds []string
 	// Rendered traces fields to templates. It is nil for a stored manifest.
 	Rendered      *render.Result
 	Warnings      []string
@@ -109,6 +111,10 @@ func rollbackTo(h *history.History, target *release.Release, opts plan.Options) 
 	next := history.Copy(target)
 	next.Revision, next.RollbackRevision = h.Last().Revision+1, target.Revision
 	next.Method, next.Deleted = string(opts.Method), time.Time{}
+	if opts.Ignore == nil {
+		opts.Ignore = withRulesOf(target, ignoreRules(h, nil))
+	}
+	next.Inputs.Ignore = recordedRules(opts.Ignore)
 	next.Inputs.Source = cmp.Or(next.Inputs.Source, unknownSource)
 	for i := range next.Hooks {
 		next.Hooks[i].LastRun = release.HookRun{}
@@ -126,6 +132,7 @@ func ForRepair(h *history.History, opts plan.Options) (*State, error) {
 	if opts.Method = cmp.Or(opts.Method, MethodOf(deployed)); opts.Method != MethodOf(deployed) {
 		return nil, fmt.Errorf("%w: only an upgrade can change the method", plan.ErrInvalidOptions)
 	}
+	opts.Ignore = withRulesOf(deployed, opts.Ignore)
 	objects, err := history.Objects(deployed, nil)
 	return &State{Verb: Repair, Record: deployed, Objects: objects, Options: opts}, err
 }

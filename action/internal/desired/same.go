@@ -15,7 +15,7 @@ import (
 
 // sameSettings compares what the caller chose.
 func sameSettings(current, next *release.Release) bool {
-	if MethodOf(current) != MethodOf(next) || !maps.Equal(current.Labels, next.Labels) {
+	if MethodOf(current) != MethodOf(next) || !maps.Equal(current.Labels, next.Labels) || !sameRules(current.Inputs.Ignore, next.Inputs.Ignore) {
 		return false
 	}
 	// As JSON, since a record that Helm wrote keeps no number's type.

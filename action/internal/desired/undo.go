@@ -59,6 +59,7 @@ func ForUndo(ctx context.Context, h *history.History, a Attempt) (*State, error)
 	opts, before := a.Plan.Options, a.Plan.History.Last()
 	policy := opts.OnFailure
 	opts.OnFailure, opts.Description, opts.Adopt, opts.Always, opts.DeleteContents = "", "", false, false, false
+	opts.AdoptOnly = nil
 	var s *State
 	var good *release.Release
 	var err error

@@ -22,6 +22,10 @@ type Options struct {
 	// OnConflict is saved as the answers that it gave.
 	OnConflict func(apply.Conflict) apply.Resolution `json:"-"`
 
+	AdoptOnly    []apply.Selector   `json:"adoptOnly,omitempty"`
+	RecreateOnly []apply.Selector   `json:"recreateOnly,omitempty"`
+	Ignore       []apply.IgnoreRule `json:"ignore,omitempty"`
+
 	Wait           string        `json:"wait,omitempty"`
 	Timeout        time.Duration `json:"timeoutNanoseconds,omitempty"`
 	NoHooks        bool          `json:"noHooks,omitempty"`
@@ -51,6 +55,7 @@ const (
 	RollBackOnFailure = "roll-back"
 
 	CreateCRDs = "create"
+	ForceCRDs  = "force"
 	SkipCRDs   = "skip"
 
 	CascadeForeground = "foreground"
@@ -68,11 +73,21 @@ func (o Options) Validate() error {
 	if err := o.Readiness.Validate(); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidOptions, err)
 	}
+	for _, rule := range o.Ignore {
+		if err := rule.Validate(); err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalidOptions, err)
+		}
+	}
+	for _, selector := range slices.Concat(o.AdoptOnly, o.RecreateOnly) {
+		if err := selector.Validate(); err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalidOptions, err)
+		}
+	}
 	return cmp.Or(
 		OneOf("wait policy", o.Wait, WaitReady, WaitJobs),
 		OneOf("failure policy", o.OnFailure, CleanUpOnFailure, RollBackOnFailure),
 		OneOf("method", o.Method, apply.ServerSide, apply.ClientSide),
-		OneOf("CRD policy", o.CRDs, CreateCRDs, SkipCRDs),
+		OneOf("CRD policy", o.CRDs, CreateCRDs, ForceCRDs, SkipCRDs),
 		OneOf("cascade", o.Cascade, CascadeForeground, CascadeOrphan))
 }
 
@@ -83,6 +98,9 @@ func OneOf[T ~string](what string, got T, allowed ...T) error {
 	}
 	return fmt.Errorf("%w: the %s %q is not one of %q", ErrInvalidOptions, what, got, allowed)
 }
+
+// Adopts reports whether an object may be taken over.
+func (o Options) Adopts(object apply.Ref) bool { return apply.Chosen(object, o.Adopt, o.AdoptOnly) }
 
 // WaitLimit returns the timeout of each wait.
 func (o Options) WaitLimit() time.Duration { return cmp.Or(o.Timeout, 5*time.Minute) }

@@ -89,6 +89,12 @@ type Object struct {
 	Live       *unstructured.Unstructured
 	Unreadable error
 
+	// HeldBack says why a CRD must not be changed.
+	HeldBack string
+	// Definition and AutoscalerRemoved are CRD and AutoscalerRemoved of an [apply.Request].
+	Definition        *unstructured.Unstructured
+	AutoscalerRemoved bool
+
 	// Change is nil for a dropped object that is gone, or that stays.
 	Change *apply.Change
 	// Refusal is the server's answer to the change, or a conflict.

@@ -36,7 +36,21 @@ func (sc *scope) planObjects(ctx context.Context, d *draft) error {
 	if d.namespace != nil && d.namespace.Role == plan.OwnNamespace {
 		objects = append(objects, d.namespace)
 	}
-	return sc.planChanges(ctx, d.gate, objects)
+	markRemovedAutoscalers(d)
+	crds, rest := partition(objects, isCRD)
+	if err := sc.checkCRDs(ctx, d, crds); err != nil {
+		return err
+	}
+	if sc.options.Method == apply.ClientSide {
+		if err := sc.planChanges(ctx, d.gate, crds); err != nil {
+			return err
+		}
+		linkDefinitions(crds, rest)
+		objects = rest
+	}
+	err := sc.planChanges(ctx, d.gate, objects)
+	blameHeldBack(crds, rest)
+	return err
 }
 
 // planChanges sets each object's Change and Refusal. Objects in a namespace that
@@ -61,7 +75,8 @@ func (sc *scope) planChanges(ctx context.Context, g gate, objects []*plan.Object
 func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local bool) error {
 	o.Refusal, o.Deferred, o.Stays = nil, "", ""
 	request := apply.Request{Desired: o.Desired, Previous: o.Previous, Live: o.Live, Method: sc.options.Method,
-		OnConflict: sc.onConflict, Always: sc.options.Always, Local: local, Timeout: sc.options.WaitLimit()}
+		OnConflict: sc.onConflict, Always: sc.options.Always, Local: local, Timeout: sc.options.WaitLimit(),
+		Ignore: sc.options.Ignore, AutoscalerRemoved: o.AutoscalerRemoved, CRD: o.Definition}
 	switch {
 	case o.Role == plan.SharedCRD && (o.Live != nil || o.Unreadable != nil && sc.servesKindOf(ctx, o)):
 		return sc.planCRDUpgrade(ctx, o, local)
@@ -75,6 +90,10 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 		return nil
 	case o.Role == plan.Restored:
 		request.Method = apply.ClientSide
+	case o.Role == plan.SharedCRD && isCRD(o):
+		request.Desired = sc.withChartAnnotation(o.Desired)
+	case o.HeldBack != "":
+		request.Keep, o.Stays = heldBackFields, o.HeldBack
 	}
 	var foreign error
 	if request.Adopt, foreign = sc.claim(g, o); foreign != nil {
@@ -85,7 +104,7 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 		return nil
 	}
 	var kept string
-	if sc.options.Recreate && o.Live != nil && foreign == nil {
+	if apply.Chosen(o.Ref, sc.options.Recreate, sc.options.RecreateOnly) && o.Live != nil && foreign == nil {
 		kept = g.reasonToKeep(candidate{ref: o.Ref, live: o.Live, stored: append(slices.Clip(o.Previous), o.Desired), claimed: true, replaced: true})
 		request.Recreate = kept == ""
 	}
@@ -129,7 +148,7 @@ func (sc *scope) claim(g gate, o *plan.Object) (adopt bool, err error) {
 	case unowned && slices.ContainsFunc(o.ListedBy, provesOwnership):
 		// Its ownership metadata was removed, or it was applied under Tiller's name.
 		return g.listedBeforeMetadata(o.ListedBy), nil
-	case unowned && ownership.IsHook(o.Live) && sc.isOwnHook(o.Ref, nil), sc.options.Adopt:
+	case unowned && ownership.IsHook(o.Live) && sc.isOwnHook(o.Ref, nil), sc.options.Adopts(o.Ref):
 		return true, nil
 	}
 	return true, &plan.OwnershipError{Object: o.Ref, Owner: ownership.Owner(o.Live)}

@@ -187,7 +187,7 @@ func (sc *scope) hookCandidate(h *plan.Hook, live *unstructured.Unstructured) ca
 		return h.LastRun.Phase != "" && r.Status != release.Uninstalled
 	}
 	earlierRun := !ownership.HasOwner(live) && (ownership.IsHook(live) || sc.isOwnHook(h.Ref, ran))
-	return candidate{ref: h.Ref, live: live, stored: []*unstructured.Unstructured{h.Desired}, hook: true, claimed: earlierRun || sc.options.Adopt}
+	return candidate{ref: h.Ref, live: live, stored: []*unstructured.Unstructured{h.Desired}, hook: true, claimed: earlierRun || sc.options.Adopts(h.Ref)}
 }
 
 // decideReplacement says whether an existing object of the hook's name is deleted

@@ -27,6 +27,7 @@ type Cluster interface {
 	Locate(ctx context.Context, gvk schema.GroupVersionKind) (apply.Resource, error)
 	Get(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
 	Read(ctx context.Context, objects []*unstructured.Unstructured, opts apply.ReadOptions) ([]*unstructured.Unstructured, error)
+	List(ctx context.Context, gvk schema.GroupVersionKind, namespace, labelSelector string) ([]*unstructured.Unstructured, error)
 	ListMetadata(ctx context.Context, gvk schema.GroupVersionKind, namespace string) ([]*unstructured.Unstructured, error)
 	NamespaceContents(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error)
 	Plan(ctx context.Context, request apply.Request) (*apply.Change, error)
@@ -106,6 +107,7 @@ func (p Planner) Plan(ctx context.Context, h *history.History, s *desired.State)
 	if err != nil {
 		return nil, err
 	}
+	sc.warnOfUnusedRules(d)
 	result := sc.assemble(d)
 	next, err := sc.preflight(ctx, d, result.Objects, missing)
 	if err != nil {
