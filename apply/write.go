@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"time"
@@ -181,15 +180,4 @@ func (c *Client) createdSince(ctx context.Context, t *target, started time.Time)
 		return nil
 	}
 	return object
-}
-
-// backOff waits a little longer with each attempt, up to half a second.
-func backOff(ctx context.Context, attempt int) error {
-	limit := 4 * time.Millisecond << min(attempt, 7)
-	select {
-	case <-time.After(limit/2 + rand.N(limit/2)):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

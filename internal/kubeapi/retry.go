@@ -31,7 +31,7 @@ func (c *Client) retry(ctx context.Context, r Request, try func() error) (retrie
 	_, _ = backoff.Retry(ctx, func() (none struct{}, again error) {
 		tries++
 		if err = try(); err == nil || ctx.Err() != nil || errors.Is(err, writegate.ErrClosed) {
-			return none, nil
+			return none, nil //nolint:nilerr // nil ends the loop, and err is the result
 		}
 		var status *apierrors.StatusError
 		if !errors.As(err, &status) {

@@ -89,10 +89,10 @@ func (o *ownership) ownerGoes(ctx context.Context, owner metav1.OwnerReference) 
 	}
 	live, err := o.api.Get(ctx, served.Resource, o.namespace, owner.Name)
 	switch {
-	case err != nil && !apierrors.IsForbidden(err):
-		return false, err
-	case err != nil:
+	case apierrors.IsForbidden(err):
 		return isGeneratedName(owner, o.deleted), nil
+	case err != nil:
+		return false, err
 	case live == nil || live.GetUID() != owner.UID:
 		return true, nil
 	}
