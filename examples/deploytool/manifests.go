@@ -33,7 +33,7 @@ func (t *tool) loadOther(ctx context.Context, ref string, f *chartFlags) (source
 func (t *tool) loadPlain(ctx context.Context, path string, isKustomize bool) (render.Source, error) {
 	switch {
 	case isKustomize:
-		return kustomize.LoadPath(path, kustomize.Options{})
+		return kustomize.LoadPathContext(ctx, path, kustomize.Options{})
 	case path != "-":
 		return render.ManifestsPath(path, render.ManifestOptions{})
 	}

@@ -14,6 +14,7 @@ import (
 type Extent struct {
 	Nodes int64 // keys, values and items
 	Bytes int64 // their text, and nodeCost for each
+	Width int   // the most entries in one map
 }
 
 // checkMarks bounds a document that a library is about to parse, which takes
@@ -109,6 +110,9 @@ func (in *inspector) expand(n *yamlv3.Node, depth int) (expansion, error) {
 		}
 	case yamlv3.MappingNode, yamlv3.SequenceNode:
 		level, e.height = 1, 1
+		if n.Kind == yamlv3.MappingNode {
+			e.Width = len(n.Content) / 2
+		}
 	}
 	if depth+e.height > in.limits.Depth {
 		return e, in.limits.tooDeep()
@@ -119,6 +123,7 @@ func (in *inspector) expand(n *yamlv3.Node, depth int) (expansion, error) {
 			return e, err
 		}
 		e.Nodes, e.Bytes, e.height = e.Nodes+below.Nodes, e.Bytes+below.Bytes, max(e.height, level+below.height)
+		e.Width = max(e.Width, below.Width)
 	}
 	if n.Anchor != "" {
 		in.anchored[n] = e

@@ -4,6 +4,7 @@
 package kustomize
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -45,21 +47,32 @@ type Options struct {
 
 // Load builds the directory dir of fsys, in which its bases must be too.
 func Load(fsys fs.FS, dir string, opts Options) (render.Source, error) {
+	return LoadContext(context.Background(), fsys, dir, opts)
+}
+
+// LoadContext is [Load] that returns within a second of the context's end.
+// Kustomize cannot be interrupted, so the build may finish in the background.
+func LoadContext(ctx context.Context, fsys fs.FS, dir string, opts Options) (render.Source, error) {
 	if fsys == nil || !fs.ValidPath(dir) || opts.AllowRemote {
 		return nil, fmt.Errorf("%w: Load needs a file system and a path within it, and cannot fetch remote bases", render.ErrInvalidInput)
 	}
-	return load(mounted{filesys.MakeFsInMemory(), fsys}, filepath.Join(string(filepath.Separator), dir), dir, opts)
+	return load(ctx, mounted{filesys.MakeFsInMemory(), fsys}, filepath.Join(string(filepath.Separator), dir), dir, opts)
 }
 
 // LoadPath builds a directory on disk. Like Kustomize, it reports deprecated
 // fields on the process's standard error.
 func LoadPath(dir string, opts Options) (render.Source, error) {
+	return LoadPathContext(context.Background(), dir, opts)
+}
+
+// LoadPathContext is [LoadPath] that can be cancelled like [LoadContext].
+func LoadPathContext(ctx context.Context, dir string, opts Options) (render.Source, error) {
 	disk := filesys.MakeFsOnDisk()
 	root, err := filesys.ConfirmDir(disk, dir)
 	if err != nil {
 		return nil, &Error{dir, err}
 	}
-	return load(disk, root.String(), filepath.Base(root.String()), opts)
+	return load(ctx, disk, root.String(), filepath.Base(root.String()), opts)
 }
 
 // project is a directory with every file that building it read.
@@ -79,7 +92,14 @@ type item struct {
 	origin string // the file or kustomization that it began in, relative to the root
 }
 
-func load(fsys filesys.FileSystem, root, name string, opts Options) (render.Source, error) {
+func load(ctx context.Context, fsys filesys.FileSystem, root, name string, opts Options) (render.Source, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return parallel.Detach(ctx, func() (render.Source, error) { return buildSource(fsys, root, name, opts) })
+}
+
+func buildSource(fsys filesys.FileSystem, root, name string, opts Options) (render.Source, error) {
 	p := &project{files: newSnapshot(fsys, opts.AllowRemote), root: root, name: filepath.ToSlash(name), built: map[int][]item{}}
 	if err := checkGrowth(fsys, root); err != nil {
 		return nil, &Error{name, err}

@@ -14,6 +14,8 @@ const (
 	maxBytes  = 64 << 20
 	maxNodes  = 1_000_000
 	maxLayers = 10_000
+	// maxWidth is the entries of one map, each of whose keys is compared with all others.
+	maxWidth = 50_000
 	// maxAliasBytes is what aliases may add to one document.
 	maxAliasBytes = 4 << 20
 	// maxCopiedBytes is what copy operations and replacements may add.
@@ -65,6 +67,9 @@ func (u *usage) addYAML(data []byte, depth int) error {
 		}
 		if u.nodes += extent.Nodes; u.nodes > maxNodes {
 			return limit.Exceeded("the number of keys, values and items in the files", maxNodes)
+		}
+		if extent.Width > maxWidth {
+			return limit.Exceeded("the number of entries in a map", maxWidth)
 		}
 		if extent.Nodes <= 2 {
 			continue // the document is one string

@@ -1,8 +1,10 @@
 package kustomize
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strconv"
 	"strings"
 	"testing"
@@ -57,6 +59,7 @@ func TestRunawayBuildsAreRefused(t *testing.T) {
 			"p.yaml": "- {op: add, path: /x/big, value: " + strings.Repeat("b", 1e5) + "}\n" + numbered(12, "- {op: copy, from: /x, path: /x/cTHIS}\n")},
 		"replacements": {k: resources + "replacements:\n" +
 			numbered(40, "- {source: {name: a, fieldPath: x}, targets: [{select: {name: a}, fieldPaths: [x.cTHIS], options: {create: true}}]}\n")},
+		"wide map":             {k: resources, "a.yaml": smallObject + "m: {" + strings.Repeat("a, ", maxWidth+1) + "}"},
 		"bases included twice": diamond,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,5 +90,26 @@ func TestManySoundCopiesBuild(t *testing.T) {
 	}
 	if err := loadFiles(files); err != nil {
 		t.Error(err)
+	}
+}
+
+// stalledFS cancels a context when it is first read, and answers only later.
+type stalledFS struct {
+	cancel  func()
+	release chan struct{}
+}
+
+func (s stalledFS) Open(string) (fs.File, error) {
+	s.cancel()
+	<-s.release
+	return nil, fs.ErrNotExist
+}
+
+func TestCancellingLeavesABuild(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	fsys := stalledFS{cancel, make(chan struct{})}
+	defer close(fsys.release)
+	if _, err := LoadContext(ctx, fsys, ".", Options{}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }

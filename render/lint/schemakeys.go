@@ -6,9 +6,16 @@ import (
 	"strings"
 )
 
+// maxSchemaBytes bounds the schemas that are read for their keys. A larger one may allow any.
+const maxSchemaBytes = 8 << 20
+
 // addSchema adds the keys that a values.schema.json declares. It only goes as
 // deep as the given values do, since a schema may refer to itself.
 func (k *key) addSchema(text []byte, given map[string]any) {
+	if len(text) > maxSchemaBytes {
+		k.open = true
+		return
+	}
 	var root map[string]any
 	if json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &root) == nil { // the schema rule reports the rest
 		schemaKeys{root, map[schemaVisit]bool{}}.add(k, root, given)
