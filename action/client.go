@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/executor"
 	"github.com/fairlead-sdk/fairlead/action/internal/planner"
 	"github.com/fairlead-sdk/fairlead/apply"
@@ -55,6 +56,7 @@ type Client struct {
 	store    storage.Store
 	planner  planner.Planner
 	executor executor.Executor
+	checks   *desired.Checks
 	server   string
 	manager  string
 	holder   string
@@ -76,6 +78,7 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 	}
 	c := &Client{
 		store:   opts.Store,
+		checks:  new(desired.Checks),
 		manager: cmp.Or(opts.FieldManager, apply.DefaultFieldManager),
 		holder:  opts.Holder,
 		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),

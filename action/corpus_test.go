@@ -15,6 +15,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcorpus"
@@ -49,8 +50,8 @@ func TestPublicChartsWithHooks(t *testing.T) {
 			key := release.Key{Namespace: cluster.Namespace(t), Name: "r"}
 			opts := action.DeployOptions{Values: vals, Run: run, ForceRevision: true}
 			_, err := client.Install(t.Context(), key, source, opts)
-			if unknown := new(*apply.UnknownKindError); errors.As(err, unknown) && strings.Contains((*unknown).Error(), "v1beta1") {
-				t.Skipf("the chart needs an API that has been removed: %v", *unknown)
+			if needsRemovedAPI(err) {
+				t.Skipf("the chart needs an API that has been removed: %.300v", err)
 			} else if err != nil {
 				t.Error(err)
 			} else if _, err := client.Upgrade(t.Context(), key, source, opts); err != nil {
@@ -69,7 +70,8 @@ func TestPublicChartsWithHooks(t *testing.T) {
 func TestDeployingAPublicChartAgainWritesNothing(t *testing.T) {
 	corpus, cluster := corpusCluster(t, testcluster.Options{NoControllers: true})
 	var in faults.Injector
-	client := must(action.New(in.Config(cluster.Config()), action.Options{}))(t)
+	client := must(action.New(withVersion(in.Config(cluster.Config()), "v1.34.1"), action.Options{}))(t)
+	patched := must(action.New(withVersion(in.Config(cluster.Config()), "v1.34.2"), action.Options{}))(t)
 	done := map[string]bool{}
 	for _, row := range readCases(t, corpus) {
 		// Once as it is stable, and once as it generates passwords or certificates.
@@ -82,20 +84,87 @@ func TestDeployingAPublicChartAgainWritesNothing(t *testing.T) {
 			source, vals := loadCase(t, corpus, row)
 			key := release.Key{Namespace: cluster.Namespace(t), Name: fmt.Sprint("r", len(done))}
 			opts := action.DeployOptions{Values: vals, Run: action.RunOptions{NoHooks: true}, Apply: action.ApplyOptions{Adopt: true}}
-			_, err := client.Deploy(t.Context(), key, source, opts)
-			if errors.As(err, new(*action.PreflightError)) {
-				t.Skipf("this cluster cannot run it: %.300v", err)
+			first, err := client.Deploy(t.Context(), key, source, opts)
+			if needsRemovedAPI(err) {
+				t.Skipf("the chart needs an API that has been removed: %.300v", err)
 			} else if err != nil {
 				t.Fatal(err)
 			}
 			in.Reset()
-			must(client.Deploy(t.Context(), key, source, opts))(t)
+			// What the server adds to an object other than a Secret takes one comparison.
+			if slices.ContainsFunc(first.Release.Inputs.OwnLookups, func(q release.OwnLookup) bool { return q.Kind != "Secret" }) {
+				must(client.Deploy(t.Context(), key, source, opts))(t)
+			}
+			counted := &countedSource{Source: source}
+			must(client.Deploy(t.Context(), key, counted, opts))(t)
+			if renders := counted.renders.Load(); renders > 0 {
+				t.Errorf("rendered %d times", renders)
+			}
+			must(patched.Deploy(t.Context(), key, source, opts))(t)
 			if writes := in.Requests(faults.Writes); len(writes) > 0 {
 				t.Errorf("wrote %v", writes)
 			}
 			must(client.Uninstall(t.Context(), key, action.UninstallOptions{Run: opts.Run}))(t)
 		})
 	}
+}
+
+// needsRemovedAPI reports whether err names a built-in API that Kubernetes no
+// longer serves. Helm cannot install such a chart either.
+func needsRemovedAPI(err error) bool {
+	refused, ok := errors.AsType[*action.PreflightError](err)
+	return ok && slices.ContainsFunc(refused.Problems, func(problem error) bool {
+		unknown, ok := errors.AsType[*apply.UnknownKindError](problem)
+		if !ok {
+			return false
+		}
+		return kinds.Builtins().Kinds[unknown.Kind.GroupVersion().String()+"/"+unknown.Kind.Kind].Removed > 0
+	})
+}
+
+// TestDeployingPublicChartsBesideControllers changes what public charts read of
+// their own objects, and what only their installs render.
+func TestDeployingPublicChartsBesideControllers(t *testing.T) {
+	corpus, cluster := corpusCluster(t, testcluster.Options{NoControllers: true})
+	install := func(t *testing.T, name, set string) (*rig, render.Source, action.DeployOptions) {
+		r := &rig{T: t, cluster: cluster, key: release.Key{Namespace: cluster.Namespace(t), Name: "r"}}
+		r.admin = must(apply.New(cluster.Config(), apply.Options{FieldManager: "someone"}))(t)
+		r.restart("v1.34.1")
+		source, _ := loadCase(t, corpus, map[string]string{"chart": name, "values": "-"})
+		opts := action.DeployOptions{Values: r.values(set), Run: action.RunOptions{NoHooks: true}, Apply: action.ApplyOptions{Adopt: true}}
+		r.deploy(source, opts)
+		return r, source, opts
+	}
+	for name, c := range map[string]struct{ secret, key string }{
+		"bitnami-postgresql": {"r-postgresql", "postgres-password"},
+		"bitnami-redis":      {"r-redis", "redis-password"},
+		"grafana":            {"r-grafana", "admin-password"},
+	} {
+		t.Run("a rotated password of "+name, func(t *testing.T) {
+			r, source, opts := install(t, name, "nameOverride=")
+			r.rotate(c.secret, c.key, "rotated")
+			r.deploy(source, opts)
+			r.equal(r.password(c.secret, c.key), "rotated")
+			r.restart("v1.34.2")
+			r.settled(source, opts)
+			r.noDrift()
+			r.equal(r.history(), "1:superseded 2:deployed")
+		})
+	}
+	t.Run("the volume of grafana's claim", func(t *testing.T) {
+		r, source, opts := install(t, "grafana", "persistence.enabled=true")
+		r.settled(source, opts)
+		r.kubectl("", "patch", "pvc", "r-grafana", "-p", `{"spec":{"volumeName":"bound"}}`)
+		r.contains(r.deploy(source, opts).Release.Manifest, "volumeName: bound")
+		r.settled(source, opts)
+	})
+	t.Run("the webhook of kube-prometheus-stack", func(t *testing.T) {
+		r, source, opts := install(t, "kube-prometheus-stack", "prometheusOperator.admissionWebhooks.failurePolicy=IgnoreOnInstallOnly")
+		r.kubectl("", "patch", "validatingwebhookconfiguration", "r-kube-prometheus-stack-admission", "--type=json",
+			"-p", `[{"op":"test","path":"/webhooks/0/failurePolicy","value":"Ignore"},{"op":"replace","path":"/webhooks/0/failurePolicy","value":"Fail"}]`)
+		r.settled(source, opts)
+		r.noDrift()
+	})
 }
 
 func corpusCluster(t *testing.T, opts testcluster.Options) (string, *testcluster.Cluster) {

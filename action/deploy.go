@@ -66,7 +66,7 @@ func (c *Client) deploy(source render.Source, opts DeployOptions) desired.Deploy
 	d := desired.Deploy{Source: source, Values: opts.Values, ReuseValues: opts.ReuseValues, Lookup: opts.Lookup,
 		AlwaysRender: opts.AlwaysRender || opts.ForceRevision, ForceRevision: opts.ForceRevision, Labels: opts.Labels, Options: options}
 	if c != nil {
-		d.Cluster = c.cluster
+		d.Cluster, d.Checks = c.cluster, c.checks
 	}
 	return d
 }

@@ -52,7 +52,8 @@ type yieldedField struct {
 func (p *Plan) reviewedState(h *history.History) *desired.State {
 	state := *p.state
 	if stored := h.Loaded(state.Record.Revision); stored != nil && !state.NewRevision {
-		state.Record = stored
+		state.Record = history.Copy(stored)
+		state.Record.Inputs.InstallOnly = p.state.Record.Inputs.InstallOnly // which an older record lacks
 	}
 	decided := map[yieldedField]apply.Resolution{}
 	for _, change := range p.revealed() {

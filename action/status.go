@@ -56,8 +56,12 @@ func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
 	}
 	status.Objects, err = c.cluster.Status(ctx, objects, apply.WaitOptions{Jobs: true, Readiness: c.executor.Readiness, Secrets: placed.Secrets})
 	for i, o := range status.Objects {
-		if o.State == apply.Missing && planner.Expires(placed.Objects[i]) && r.Status == release.Deployed {
+		switch object := placed.Objects[i]; {
+		case o.State != apply.Missing || r.Status != release.Deployed:
+		case planner.Expires(object):
 			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "removed after it ran, as its TTL asks"
+		case state.Unenforced(object.Ref, object.From, false).Object:
+			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "removed, and only an install renders it"
 		}
 	}
 	return status, err

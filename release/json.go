@@ -25,6 +25,7 @@ func (r *Release) infoFields() []field {
 func (r *Release) ownFields(integers *[]string) []field {
 	in := &r.Inputs
 	return []field{{"source", &in.Source}, {"digest", &in.Digest}, {"apis", &in.APIs},
+		{"kubeVersion", &in.KubeVersion}, {"ownLookups", &in.OwnLookups}, {"readsUIDs", &in.ReadsUIDs}, {"installOnly", &in.InstallOnly},
 		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"crdsNotUpgraded", &in.CRDsNotUpgraded}, {"ignore", &in.Ignore}, {"integers", integers}}
 }
 

@@ -139,12 +139,22 @@ type Inputs struct {
 	Source  string   // digest of the chart or other source
 	Digest  string   // digest of all inputs
 	APIs    []string // the API versions that templates asked about
-	Lookups []Lookup // the objects that templates looked up
+	Lookups []Lookup // the lists, and the objects of others, that templates looked up
 	CRDs    []string // the kinds that crds/ defines, as "Kind.group"
 	// CRDsNotUpgraded says that those of them that existed were left alone.
 	CRDsNotUpgraded bool
 	// Ignore holds the rules for fields that the revision leaves alone.
 	Ignore []IgnoreRule
+
+	// KubeVersion is the cluster's version, which is part of Digest.
+	KubeVersion string
+	// OwnLookups are the lookups that can find the release's own objects.
+	OwnLookups []OwnLookup
+	// ReadsUIDs says that the output may depend on those objects' UIDs or
+	// creation times.
+	ReadsUIDs bool
+	// InstallOnly is what the manifest has, and an upgrade would not render so.
+	InstallOnly []InstallOnly
 }
 
 // IgnoreRule is the stored form of the type of that name in package apply.
@@ -163,6 +173,27 @@ type Lookup struct {
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace,omitempty"`
 	Name       string `json:"name,omitempty"`
+}
+
+// OwnLookup is a lookup, with a digest of the release's objects that it found.
+type OwnLookup struct {
+	Lookup
+	Digest string `json:"digest"`
+}
+
+// InstallOnly names an object, or some fields of one, that is written once and
+// then left alone.
+type InstallOnly struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+	// Namespace is the release's if the manifest names none.
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Fields are paths in the form of package merge. None means the whole object.
+	Fields []string `json:"fields,omitempty"`
+	// IfMissing says that the chart renders the object whenever it does not
+	// exist, so it is restored if it is deleted.
+	IfMissing bool `json:"ifMissing,omitempty"`
 }
 
 // Hook is an object that is created at some events in a release's life, and is

@@ -96,8 +96,11 @@ func Sample(key release.Key, revision int) *release.Release {
 		Method: "ssa",
 		Labels: map[string]string{"team": "shop", "example.com/tier": ""},
 		Inputs: release.Inputs{Source: "sha256:1", Digest: "sha256:2", APIs: []string{"v1"}, CRDs: []string{"a.example.com"},
-			Ignore:  []release.IgnoreRule{{Kind: "Deployment", Path: "spec.replicas"}},
-			Lookups: []release.Lookup{{APIVersion: "v1", Kind: "Secret", Namespace: "db", Name: "password"}}},
+			Ignore:      []release.IgnoreRule{{Kind: "Deployment", Path: "spec.replicas"}},
+			KubeVersion: "v1.34.1", ReadsUIDs: true,
+			OwnLookups:  []release.OwnLookup{{Lookup: release.Lookup{APIVersion: "v1", Kind: "Service"}, Digest: "sha256:3"}},
+			InstallOnly: []release.InstallOnly{{Kind: "Secret", Namespace: "db", Name: "first", Fields: []string{"data.key"}}},
+			Lookups:     []release.Lookup{{APIVersion: "v1", Kind: "Secret", Namespace: "db", Name: "password"}}},
 	}
 }
 

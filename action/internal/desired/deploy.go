@@ -30,6 +30,7 @@ type Cluster interface {
 // Deploy is a request to install or upgrade. Package action documents its fields.
 type Deploy struct {
 	Cluster       Cluster
+	Checks        *Checks
 	Source        render.Source
 	Values        values.Values
 	ReuseValues   bool
@@ -40,7 +41,7 @@ type Deploy struct {
 	Options       plan.Options
 }
 
-// State renders the source, unless the current revision has the same inputs.
+// State renders the source, unless nothing that the current revision read has changed.
 func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 	s := &State{Verb: Install, Options: d.Options}
 	if h.Installed() {
@@ -63,40 +64,71 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 			return s, err
 		}
 	}
-	if err := d.render(ctx, s, current, next, in); err != nil {
+	in.Draws = new(render.Draws)
+	r := &renderer{source: d.Source, in: in, cache: newLookupCache(in.Lookup)}
+	if err := d.render(ctx, s, current, next, r); err != nil {
 		return nil, err
 	}
 	if base := h.Base(); base != nil && s.Verb == Upgrade {
 		next.FirstDeployed = base.FirstDeployed
 		s.DroppedValues = droppedPaths("", base.Values, next.Values)
 	}
-	if s.Record, s.NewRevision = next, true; current != nil && !d.ForceRevision && sameRevision(current, next, s.Objects) {
-		s.Record, s.NewRevision = current, false
+	if current != nil && !d.ForceRevision && sameRevision(current, next, s) {
+		s.Record = current
+		return s, nil
 	}
-	return s, nil
+	s.Record, s.NewRevision = next, true
+	return s, r.recordInputs(ctx, next, s.Rendered)
 }
 
-// render fills in the objects of s, and the rest of next.
-func (d Deploy) render(ctx context.Context, s *State, current, next *release.Release, in render.Input) (err error) {
-	lookups := &lookupLog{source: in.Lookup, key: next.Key}
-	in.Lookup = lookups
+// render fills in the objects of s, and all of next that comes from the source.
+func (d Deploy) render(ctx context.Context, s *State, current, next *release.Release, r *renderer) (err error) {
+	in := r.in
+	in.Lookup = lookupFunc(r.cache.get)
 	if s.Rendered, err = d.Source.Render(ctx, in); err != nil {
 		return err
 	}
 	s.Objects, s.Warnings = s.Rendered.Objects, s.Rendered.Warnings
 	next.Chart, next.Manifest, next.Notes = release.ChartOf(s.Rendered.Chart), s.Rendered.Manifest, s.Rendered.Notes
-	own := slices.Clone(s.Objects)
-	for _, h := range s.Rendered.Hooks {
-		own = append(own, h.Object)
-		next.Hooks = append(next.Hooks, release.Hook{Name: h.GetName(), Kind: h.GetKind(), Path: h.Source, Manifest: h.Text,
+	next.Hooks = recordedHooks(s.Rendered)
+	crds, err := d.addCRDs(ctx, s, current)
+	next.Inputs.Source, next.Inputs.APIs = cmp.Or(d.Source.Digest(), unknownSource), s.Rendered.APIsAsked
+	next.Inputs.CRDs, next.Inputs.CRDsNotUpgraded = crds.Kinds, crds.NotUpgraded
+	return err
+}
+
+func recordedHooks(rendered *render.Result) (hooks []release.Hook) {
+	for _, h := range rendered.Hooks {
+		hooks = append(hooks, release.Hook{Name: h.GetName(), Kind: h.GetKind(), Path: h.Source, Manifest: h.Text,
 			Events: h.Events, Weight: h.Weight, DeletePolicies: h.DeletePolicies, LogPolicies: h.LogPolicies})
 	}
-	crds, err := d.addCRDs(ctx, s, current)
-	if err != nil {
-		return err
+	return hooks
+}
+
+// recordInputs adds to a new revision what later runs need to find it unchanged.
+func (r *renderer) recordInputs(ctx context.Context, next *release.Release, rendered *render.Result) error {
+	r.own = newOwnObjects(next, rendered.Objects)
+	asked := r.cache.asked()
+	readsOwn := slices.ContainsFunc(asked, func(q release.Lookup) bool { return q.Name == "" || r.own.names(q) })
+	if !r.in.IsUpgrade || readsOwn {
+		preview, err := r.previewUpgrade(ctx, rendered)
+		if err != nil {
+			return err
+		}
+		next.Inputs.InstallOnly, next.Inputs.ReadsUIDs = preview.installOnly, preview.readsUIDs
 	}
-	next.Inputs, err = lookups.inputs(d.Source.Digest(), in, next.Values, s.Rendered.APIsAsked, crds.Kinds, own)
-	next.Inputs.CRDsNotUpgraded, next.Inputs.Ignore = crds.NotUpgraded, recordedRules(s.Options.Ignore)
+	if next.Inputs.Source == unknownSource {
+		return nil
+	}
+	next.Inputs.KubeVersion, next.Inputs.Lookups = r.in.Capabilities.KubeVersion, slices.DeleteFunc(asked, r.own.names)
+	for _, q := range r.cache.asked() { // also those that only an upgrade asks
+		if q.Name == "" || r.own.names(q) {
+			_, matches := r.own.split(q, r.cache.answer(q))
+			next.Inputs.OwnLookups = append(next.Inputs.OwnLookups, release.OwnLookup{Lookup: q, Digest: digestObjects(liveObjects(matches))})
+		}
+	}
+	inputs, err := inputsOf(next, r.in, r.own, r.cache)
+	next.Inputs.Digest = inputs.digest(next.Inputs.KubeVersion)
 	return err
 }
 

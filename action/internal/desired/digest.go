@@ -1,20 +1,18 @@
 package desired
 
 import (
-	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/fairlead-sdk/fairlead/action/internal/history"
-	"github.com/fairlead-sdk/fairlead/action/internal/plan"
-	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -22,71 +20,102 @@ import (
 // unknownSource stands in a record of ours for a source that has no digest.
 const unknownSource = "none"
 
-// reuseRender makes s the current revision if that was rendered from the same
-// inputs, so that random values and times stay as they are.
-func (d Deploy) reuseRender(ctx context.Context, s *State, current *release.Release, in render.Input) (bool, error) {
-	was := current.Inputs
-	if was.Digest == "" || was.Source != d.Source.Digest() {
-		return false, nil
-	}
-	lookups := &lookupLog{source: in.Lookup, key: current.Key}
-	var objects []render.Object
-	err := parallel.Each(ctx, len(was.Lookups)+1, len(was.Lookups)+1, func(i int) (err error) {
-		if i == len(was.Lookups) {
-			objects, err = history.Objects(current, nil)
-			return err
-		}
-		q := was.Lookups[i]
-		_, err = lookups.Lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
-		return err
-	})
-	if err != nil {
-		return false, err
-	}
-	now, err := lookups.inputs(was.Source, in, current.Values, was.APIs, was.CRDs, nil)
-	if err != nil || now.Digest != was.Digest {
-		return false, err
-	}
-	s.Record, s.Objects = current, objects
-	if s.Options.CRDs == plan.SkipCRDs || d.crdsAreCurrent(ctx, was) {
-		return true, nil
-	}
-	// A record does not hold the CRDs of subcharts; only the source does.
-	rendered, err := d.Source.Render(ctx, in)
-	if err == nil {
-		s.CRDs, err = rendered.CRDs()
-	}
-	return true, err
+// digestInputs is all that a render depended on, but for the release's own objects.
+type digestInputs struct {
+	source  string
+	values  []byte
+	ownCRDs bool
+	apis    []string
+	lookups []byte
 }
 
-// inputs digests all that a render depended on, but for the release's own objects.
-func (l *lookupLog) inputs(source string, in render.Input, values map[string]any, asked, crds []string, own []render.Object) (release.Inputs, error) {
-	out := release.Inputs{Source: cmp.Or(source, unknownSource), APIs: asked, CRDs: crds}
-	if source == "" {
-		return out, nil
+// inputsOf returns what r would depend on if it were rendered now. The cache must
+// have the answers to its lookups.
+func inputsOf(r *release.Release, in render.Input, own *ownObjects, cache *lookupCache) (d digestInputs, err error) {
+	d = digestInputs{source: r.Inputs.Source, ownCRDs: in.OwnCRDs, apis: answers(in.Capabilities.APIVersions, r.Inputs.APIs, r.Inputs.CRDs)}
+	if len(r.Values) > 0 {
+		if d.values, err = json.Marshal(r.Values); err != nil {
+			return d, fmt.Errorf("values: %w", err)
+		}
 	}
-	ours := map[release.Lookup]bool{}
-	for _, o := range own {
-		ours[release.Lookup{Kind: o.GetKind(), Namespace: cmp.Or(o.GetNamespace(), in.Namespace), Name: o.GetName()}] = true
+	for _, q := range r.Inputs.Lookups {
+		others, _ := own.split(q, cache.answer(q))
+		text, err := stableJSON(others)
+		if err != nil {
+			return d, fmt.Errorf("lookup of %s: %w", q.Kind, err)
+		}
+		d.lookups = fmt.Appendf(d.lookups, "%q %q", q, text)
 	}
-	out.Lookups = slices.SortedFunc(maps.Keys(l.found), func(a, b release.Lookup) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
-	out.Lookups = slices.DeleteFunc(out.Lookups, func(q release.Lookup) bool {
-		return q.Name != "" && ours[release.Lookup{Kind: q.Kind, Namespace: cmp.Or(q.Namespace, in.Namespace), Name: q.Name}]
-	})
-	valuesText, err := json.Marshal(values)
-	if err != nil {
-		return out, fmt.Errorf("values: %w", err)
-	}
-	if len(values) == 0 {
-		valuesText = nil
-	}
+	return d, nil
+}
+
+// digest must stay as it is, since records hold its results.
+func (d digestInputs) digest(kubeVersion string) string {
 	sum := sha256.New()
-	fmt.Fprintf(sum, "%q %q %q %v %q", source, valuesText, in.Capabilities.KubeVersion, in.OwnCRDs, answers(in.Capabilities.APIVersions, asked, crds))
-	for _, q := range out.Lookups {
-		fmt.Fprintf(sum, "%q %q", q, l.found[q])
+	fmt.Fprintf(sum, "%q %q %q %v %q", d.source, d.values, kubeVersion, d.ownCRDs, d.apis)
+	sum.Write(d.lookups)
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
+}
+
+var versionNumbers = regexp.MustCompile(`^v1\.(\d+)\.\d+(.*)$`)
+
+// recordedVersion returns the Kubernetes version with which the inputs give the
+// recorded digest. There is none if anything else has changed.
+func (d digestInputs) recordedVersion(was release.Inputs, today string) (version string, found bool) {
+	candidates := []string{was.KubeVersion}
+	if was.KubeVersion == "" { // an older record holds it only within the digest
+		candidates = append([]string{today}, nearbyVersions(today)...)
 	}
-	out.Digest = fmt.Sprintf("sha256:%x", sum.Sum(nil))
-	return out, nil
+	for _, version := range candidates {
+		if d.digest(version) == was.Digest {
+			return version, true
+		}
+	}
+	return "", false
+}
+
+// nearbyVersions lists the patch releases of a minor version, and of the one before.
+func nearbyVersions(version string) (nearby []string) {
+	const patches = 20 // more than a minor version gets in its year of support
+	parts := versionNumbers.FindStringSubmatch(version)
+	if parts == nil {
+		return nil
+	}
+	minor, _ := strconv.Atoi(parts[1])
+	for i := range 2 * patches {
+		nearby = append(nearby, fmt.Sprintf("v1.%d.%d%s", minor-i/patches, i%patches, parts[2]))
+	}
+	return nearby
+}
+
+// stableJSON encodes objects without what changes with every write.
+func stableJSON(objects []*unstructured.Unstructured) ([]byte, error) {
+	var trees []map[string]any
+	for _, u := range objects {
+		u = ownership.Editable(u)
+		u.SetResourceVersion("")
+		u.SetManagedFields(nil)
+		trees = append(trees, u.Object)
+	}
+	return json.Marshal(trees)
+}
+
+// digestObjects returns "" for objects that have no JSON form.
+func digestObjects(objects []*unstructured.Unstructured) string {
+	text, err := stableJSON(objects)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(text))
+}
+
+func liveObjects(matches []match) (live []*unstructured.Unstructured) {
+	for _, m := range matches {
+		if m.live != nil {
+			live = append(live, m.live)
+		}
+	}
+	return live
 }
 
 // answers returns the served APIs that the templates asked about. Others may

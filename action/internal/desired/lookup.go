@@ -2,68 +2,103 @@ package desired
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
-// lookupLog remembers what the templates' lookups found.
-type lookupLog struct {
+// lookupCache asks each of the templates' lookups once, so that all the renders
+// of one operation see the same cluster.
+type lookupCache struct {
 	source render.Lookup
-	key    release.Key
 
-	mu    sync.Mutex
-	found map[release.Lookup][]byte
+	mu      sync.Mutex
+	answers map[release.Lookup]map[string]any
+	failure error
 }
 
-func (l *lookupLog) Lookup(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
-	object, err := l.source.Lookup(ctx, apiVersion, kind, namespace, name)
-	if err != nil {
-		return nil, err
-	}
-	// Encoded now, since the template may change what it is given.
-	text, err := json.Marshal(l.stableParts(object, name == ""))
-	if err != nil {
-		return nil, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.found == nil {
-		l.found = map[release.Lookup][]byte{}
-	}
-	l.found[release.Lookup{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}] = text
-	return object, nil
+func newLookupCache(source render.Lookup) *lookupCache {
+	return &lookupCache{source: source, answers: map[release.Lookup]map[string]any{}}
 }
 
-// stableParts leaves out of a lookup's result what deploying the release itself
-// changes, and what changes with every write.
-func (l *lookupLog) stableParts(object map[string]any, isList bool) []map[string]any {
-	items := []any{object}
-	if isList {
-		items, _ = object["items"].([]any)
+// get returns an answer, which must not be modified.
+func (c *lookupCache) get(ctx context.Context, q release.Lookup) (map[string]any, error) {
+	c.mu.Lock()
+	answer, known := c.answers[q]
+	c.mu.Unlock()
+	if known {
+		return answer, nil
 	}
-	var kept []map[string]any
-	for _, item := range items {
-		tree, _ := item.(map[string]any)
-		u := &unstructured.Unstructured{Object: tree}
-		if len(tree) == 0 || isList && (ownership.BelongsTo(u, l.key) || strings.HasPrefix(u.GetName(), "sh.helm.release.") || strings.HasPrefix(u.GetName(), "fairlead.")) {
-			continue
-		}
-		u = ownership.Editable(u)
-		u.SetResourceVersion("")
-		u.SetManagedFields(nil)
-		kept = append(kept, u.Object)
+	answer, err := c.source.Lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		c.answers[q] = answer
+	} else if plan.Reason(err) == "" {
+		c.failure = err
 	}
-	return kept
+	return answer, err
+}
+
+// fetch asks several lookups at once.
+func (c *lookupCache) fetch(ctx context.Context, queries []release.Lookup) error {
+	queries = slices.Compact(sortedLookups(queries))
+	return parallel.Each(ctx, len(queries), len(queries), func(i int) error {
+		_, err := c.get(ctx, queries[i])
+		return err
+	})
+}
+
+// answer returns what a lookup that has been asked found.
+func (c *lookupCache) answer(q release.Lookup) map[string]any {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.answers[q]
+}
+
+// asked returns the lookups that have been answered so far.
+func (c *lookupCache) asked() []release.Lookup {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return sortedLookups(slices.Collect(maps.Keys(c.answers)))
+}
+
+// interrupted returns an error if a render may have failed for a reason that
+// passes, and so says nothing about the chart.
+func (c *lookupCache) interrupted(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return c.failure
+}
+
+func sortedLookups(queries []release.Lookup) []release.Lookup {
+	return slices.SortedFunc(slices.Values(queries), func(a, b release.Lookup) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+}
+
+// lookupFunc is a [render.Lookup] that hands out copies.
+type lookupFunc func(context.Context, release.Lookup) (map[string]any, error)
+
+func (f lookupFunc) Lookup(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+	answer, err := f(ctx, release.Lookup{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name})
+	if answer == nil || err != nil {
+		return nil, err
+	}
+	return yamltree.CopyMap(answer), nil
 }
 
 // clusterLookup answers the templates' lookups from the cluster.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -26,20 +27,33 @@ func sameSettings(current, next *release.Release) bool {
 
 // sameRevision reports whether next would only repeat current. Objects are
 // compared, not text: Helm 3 and 4 differ in white space and in order.
-func sameRevision(current, next *release.Release, objects []render.Object) bool {
-	if !sameSettings(current, next) || len(current.Hooks) != len(next.Hooks) {
+func sameRevision(current, next *release.Release, s *State) bool {
+	if !sameSettings(current, next) {
 		return false
 	}
-	if (current.Inputs.Source != next.Inputs.Source || next.Inputs.Digest == "") && !sameChart(current, next) {
+	sameSource := current.Inputs.Source == next.Inputs.Source && next.Inputs.Source != unknownSource
+	if !sameSource && !sameChart(current, next) {
 		return false
 	}
 	if current.Manifest != next.Manifest {
-		stored, err := history.Objects(current, objects)
-		if err != nil || !sameObjects(stored, objects) {
+		stored, err := history.Objects(current, s.Objects)
+		if err != nil || !sameObjects(stored, s.Objects) {
 			return false
 		}
 	}
-	return slices.Equal(hookTexts(current), hookTexts(next))
+	counts := runsOnUpgrade(s.Options)
+	if !sameSource && current.Inputs.Digest != "" && next.Inputs.Source != unknownSource {
+		// A subchart has changed, and its hooks for tests or an uninstall must be recorded.
+		counts = func(release.Hook) bool { return true }
+	}
+	return slices.Equal(hookTexts(current, counts), hookTexts(next, counts))
+}
+
+// runsOnUpgrade returns a test for the hooks that an upgrade would run.
+func runsOnUpgrade(opts plan.Options) func(release.Hook) bool {
+	return func(hook release.Hook) bool {
+		return !opts.NoHooks && (slices.Contains(hook.Events, "pre-upgrade") || slices.Contains(hook.Events, "post-upgrade"))
+	}
 }
 
 func sameChart(current, next *release.Release) bool {
@@ -64,10 +78,11 @@ func sameObjects(a, b []render.Object) bool {
 	})
 }
 
-func hookTexts(r *release.Release) []string {
-	texts := make([]string, len(r.Hooks))
-	for i, hook := range r.Hooks {
-		texts[i] = strings.TrimSpace(hook.Manifest)
+func hookTexts(r *release.Release, counts func(release.Hook) bool) (texts []string) {
+	for _, hook := range r.Hooks {
+		if counts(hook) {
+			texts = append(texts, strings.TrimSpace(hook.Manifest))
+		}
 	}
 	slices.Sort(texts)
 	return texts

@@ -77,7 +77,11 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 	request := apply.Request{Desired: o.Desired, Previous: o.Previous, Live: o.Live, Method: sc.options.Method,
 		OnConflict: sc.onConflict, Always: sc.options.Always, Local: local, Timeout: sc.options.WaitLimit(),
 		Ignore: sc.options.Ignore, AutoscalerRemoved: o.AutoscalerRemoved, CRD: o.Definition}
+	unenforced := sc.desired.Unenforced(o.Ref, o.From, o.Live != nil)
 	switch {
+	case unenforced.Object:
+		o.Change = &apply.Change{Object: o.Ref, Action: apply.Unchanged, Live: o.Live, Result: o.Live}
+		return nil
 	case o.Role == plan.SharedCRD && (o.Live != nil || o.Unreadable != nil && sc.servesKindOf(ctx, o)):
 		return sc.planCRDUpgrade(ctx, o, local)
 	case o.Role == plan.OwnNamespace:
@@ -95,6 +99,7 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 	case o.HeldBack != "":
 		request.Keep, o.Stays = heldBackFields, o.HeldBack
 	}
+	request.Keep = slices.Concat(request.Keep, unenforced.Fields)
 	var foreign error
 	if request.Adopt, foreign = sc.claim(g, o); foreign != nil {
 		request.Local, request.OnConflict = true, nil
