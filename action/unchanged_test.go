@@ -339,3 +339,39 @@ func TestDeployContinuesARecordThatHoldsOnlyADigest(t *testing.T) {
 	r.deploy(source, plain)
 	r.equal(r.password("db", "password"), "rotated")
 }
+
+// fixedLookup finds two ConfigMaps, whatever it is asked.
+type fixedLookup struct{}
+
+func (fixedLookup) Lookup(_ context.Context, _, _, _, name string) (map[string]any, error) {
+	object := func(name string) map[string]any {
+		return map[string]any{"metadata": map[string]any{"name": name, "resourceVersion": "1"}, "data": map[string]any{"a": "b"}}
+	}
+	if name != "" {
+		return object(name), nil
+	}
+	return map[string]any{"items": []any{object("fairlead.example.com"), object("other")}}, nil
+}
+
+const readsEverything = `{{ .Values.n }}{{ randAlpha 9 }}{{ .Capabilities.APIVersions.Has "apps/v1" }}` +
+	`{{ len (lookup "v1" "ConfigMap" "far" "").items }}{{ (lookup "v1" "ConfigMap" "far" "one").data.a }}`
+
+func TestDeployAcceptsTheDigestOfTheFirstRelease(t *testing.T) {
+	r := newRig(t)
+	r.restart("v1.34.0")
+	source, opts := r.source(configMap("a", readsEverything)), action.DeployOptions{Values: r.values("n=1"), Lookup: fixedLookup{}}
+	record := r.deploy(source, opts).Release
+	record.Inputs = release.Inputs{ // as that version recorded them
+		Source: "sha256:0d579ef9b65f8eb24f68ef2916d5f3446919848cfb8e4cd2765976e83328fb7d",
+		Digest: "sha256:5e9c9b5e8337fb72c3c69ec490d91c5b517da3778f3c656c26756ad13349c858",
+		APIs:   []string{"apps/v1"},
+		Lookups: []release.Lookup{
+			{APIVersion: "v1", Kind: "ConfigMap", Namespace: "far", Name: "one"},
+			{APIVersion: "v1", Kind: "ConfigMap", Namespace: "far"},
+		},
+	}
+	if err := r.client.Store().Update(t.Context(), record); err != nil {
+		t.Fatal(err)
+	}
+	r.settled(source, opts)
+}
