@@ -353,17 +353,17 @@ func (fixedLookup) Lookup(_ context.Context, _, _, _, name string) (map[string]a
 	return map[string]any{"items": []any{object("fairlead.example.com"), object("other")}}, nil
 }
 
-const readsEverything = `{{ .Values.n }}{{ randAlpha 9 }}{{ .Capabilities.APIVersions.Has "apps/v1" }}` +
+const readsEverything = `{{ .Values.n }}{{ .Capabilities.APIVersions.Has "apps/v1" }}` +
 	`{{ len (lookup "v1" "ConfigMap" "far" "").items }}{{ (lookup "v1" "ConfigMap" "far" "one").data.a }}`
 
 func TestDeployAcceptsTheDigestOfTheFirstRelease(t *testing.T) {
 	r := newRig(t)
 	r.restart("v1.34.0")
-	source, opts := r.source(configMap("a", readsEverything)), action.DeployOptions{Values: r.values("n=1"), Lookup: fixedLookup{}}
+	source, opts := r.source(configMap("a", readsEverything)+"\n  w: {{ randAlpha 9 }}"), action.DeployOptions{Values: r.values("n=1"), Lookup: fixedLookup{}}
 	record := r.deploy(source, opts).Release
 	record.Inputs = release.Inputs{ // as that version recorded them
-		Source: "sha256:0d579ef9b65f8eb24f68ef2916d5f3446919848cfb8e4cd2765976e83328fb7d",
-		Digest: "sha256:5e9c9b5e8337fb72c3c69ec490d91c5b517da3778f3c656c26756ad13349c858",
+		Source: "sha256:da9808118185c2fe6eb8a0dc779460feca61ee435d4cb899e22f288b1a548c29",
+		Digest: "sha256:c7b3f79926961095c175aa41c921d5ae796599690c8953120c3c75fd9c1e875b",
 		APIs:   []string{"apps/v1"},
 		Lookups: []release.Lookup{
 			{APIVersion: "v1", Kind: "ConfigMap", Namespace: "far", Name: "one"},
