@@ -62,9 +62,9 @@ func (c *Client) Template(ctx context.Context, key release.Key, source render.So
 
 func (c *Client) deploy(source render.Source, opts DeployOptions) desired.Deploy {
 	options := planOptions(opts.Apply, opts.Run)
-	options.CRDs, options.CreateNamespace = string(opts.CRDs), opts.CreateNamespace
+	options.CRDs, options.CreateNamespace, options.Explain = string(opts.CRDs), opts.CreateNamespace, opts.Explain
 	d := desired.Deploy{Source: source, Values: opts.Values, ReuseValues: opts.ReuseValues, Lookup: opts.Lookup,
-		AlwaysRender: opts.AlwaysRender || opts.ForceRevision, ForceRevision: opts.ForceRevision, Labels: opts.Labels, Options: options}
+		AlwaysRender: opts.AlwaysRender || opts.ForceRevision, ForceRevision: opts.ForceRevision, Labels: opts.Labels, Sensitive: opts.Sensitive, Options: options}
 	if c != nil {
 		d.Cluster, d.Checks = c.cluster, c.checks
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/action/internal/sensitive"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/merge"
 	"github.com/fairlead-sdk/fairlead/release"
 )
@@ -70,7 +72,8 @@ func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) 
 	if err != nil {
 		return nil, publicError(err)
 	}
-	drift := &Drift{Key: h.Key, Revision: state.Record.Revision, Warnings: compared.Warnings}
+	secrets := secretsOf(h, state, compared)()
+	drift := &Drift{Key: h.Key, Revision: state.Record.Revision, Warnings: redact.Fields(secrets, compared.Warnings)}
 	for _, kind := range state.LostKinds {
 		drift.Objects = append(drift.Objects, DriftedObject{Object: apply.Ref{Group: kinds.CRD.Group, Kind: kinds.CRD.Kind, Name: kind}, Missing: true})
 	}
@@ -78,24 +81,29 @@ func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) 
 		if !o.Changes() {
 			continue
 		}
-		if object := driftOf(o, opts.ShowSecrets); object.Missing || object.Extra || len(object.Fields) > 0 {
+		if object := driftOf(o, secrets, opts.ShowSecrets); object.Missing || object.Extra || len(object.Fields) > 0 {
 			drift.Objects = append(drift.Objects, object)
 		}
 	}
 	if opts.Additions {
 		drift.Additions, err = c.additions(ctx, compared.Objects, opts.ShowSecrets)
 	}
+	for i, a := range drift.Additions {
+		if !opts.ShowSecrets {
+			drift.Additions[i].Path, drift.Additions[i].Value = sensitive.Path(secrets, a.Path), secrets.Tree(a.Value)
+		}
+	}
 	return drift, err
 }
 
-func driftOf(o *plan.Object, showSecrets bool) DriftedObject {
+func driftOf(o *plan.Object, secrets *redact.Set, showSecrets bool) DriftedObject {
 	object := DriftedObject{Object: o.Ref, Source: o.From.Source, Extra: o.Change.Action == apply.Delete}
 	if object.Missing = o.Live == nil || o.Live.GetDeletionTimestamp() != nil && !object.Extra; object.Missing || object.Extra {
 		return object
 	}
 	change := o.Change
 	if !showSecrets {
-		change = change.Masked()
+		change = sensitive.Change(secrets, change)
 	}
 	ownership, err := merge.ReadOwnership(o.Live.Object)
 	for _, field := range change.Fields {

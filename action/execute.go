@@ -11,6 +11,8 @@ import (
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
+	"github.com/fairlead-sdk/fairlead/merge"
 )
 
 // Execute carries out a plan, which may come from [ReadPlan]. Nothing is
@@ -103,9 +105,24 @@ func (c Change) fingerprint() string {
 		return string(sum.Sum(nil))
 	}
 	fmt.Fprintln(sum, c.Live.GetUID())
+	lists := map[string]bool{}
 	for _, field := range c.Fields {
-		before, _ := json.Marshal(field.Before) // it was decoded from JSON
-		fmt.Fprintf(sum, "%s %s %s\n", field.Path, field.Kind, before)
+		// A list without keys counts as a whole, however its items were matched.
+		path, kind, old := field.Path, field.Kind, field.Before
+		if list := wholeList(path); !list.Equal(path) {
+			if lists[list.String()] {
+				continue
+			}
+			lists[list.String()], path, kind = true, list, merge.Changed
+			old, _ = list.Get(c.Live.Object)
+		}
+		before, _ := json.Marshal(old) // it was decoded from JSON
+		fmt.Fprintf(sum, "%s %s %s\n", path, kind, before)
+	}
+	for _, ref := range c.Takes {
+		if kinds.HoldsData(ref.GroupKind()) { // pods and the like come and go
+			fmt.Fprintln(sum, ref)
+		}
 	}
 	return string(sum.Sum(nil))
 }

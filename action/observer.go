@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -26,10 +27,28 @@ type observer struct {
 	op     Operation
 	result *Result // nil until there is a plan to run
 	warned map[string]bool
+	// secrets are those of the latest plan.
+	secrets func() *redact.Set
 }
 
 func (c *Client) newObserver(ctx context.Context, key release.Key, op Operation, onEvent func(Event)) *observer {
-	return &observer{ctx: ctx, key: key, op: op, onEvent: onEvent, log: c.log, warned: map[string]bool{}}
+	return &observer{ctx: ctx, key: key, op: op, onEvent: onEvent, log: c.log, warned: map[string]bool{},
+		secrets: func() *redact.Set { return nil }}
+}
+
+// hidden returns the secrets that nothing sent may hold.
+func (o *observer) hidden() *redact.Set {
+	o.mu.Lock()
+	secrets := o.secrets
+	o.mu.Unlock()
+	return secrets()
+}
+
+func (o *observer) Mask(err error) error {
+	if err == nil {
+		return nil
+	}
+	return o.hidden().Error(err)
 }
 
 // send calls note, if it is not nil, and sends the event unless note says no.
@@ -49,7 +68,9 @@ func (o *observer) send(e Event, note func() bool) {
 }
 
 func (o *observer) planned(p *Plan) {
-	o.op, o.key = p.Operation, p.Key
+	o.mu.Lock()
+	o.op, o.key, o.secrets = p.Operation, p.Key, p.secrets
+	o.mu.Unlock()
 	o.send(Event{Type: EventPlanned, Plan: p, Message: fmt.Sprintf("%s of %s: %d to change, %d unchanged", p.Operation, p.Key, len(p.Changes), p.Unchanged)}, nil)
 	for _, warning := range p.Warnings {
 		o.Warn(warning)
@@ -74,13 +95,15 @@ func (o *observer) finished(start time.Time, err error) {
 }
 
 func (o *observer) Changed(object *plan.Object, made *apply.Change) {
-	for _, change := range (Change{Change: *made.Masked(), Source: object.From.Source}).withClaims() {
+	for _, change := range changeOf(&plan.Object{Change: made, From: object.From, Contents: object.Contents}).withClaims() {
+		change = change.masked(o.hidden())
 		o.send(Event{Type: EventChanged, Object: change.Object, Action: change.Action, Message: fmt.Sprintf("%sd %s", strings.ToLower(string(change.Action)), change.Object)},
 			func() bool { o.result.Changes = append(o.result.Changes, change); return true })
 	}
 }
 
 func (o *observer) Left(leftover plan.Leftover) {
+	leftover.Reason = o.hidden().Text(leftover.Reason)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !slices.Contains(o.result.Left, Leftover(leftover)) {
@@ -90,6 +113,7 @@ func (o *observer) Left(leftover plan.Leftover) {
 
 // Warn sends a warning once, however often the operation is planned.
 func (o *observer) Warn(message string) {
+	message = o.hidden().Text(message)
 	o.send(Event{Type: EventWarning, Message: message}, func() bool {
 		if o.result != nil && !slices.Contains(o.result.Warnings, message) {
 			o.result.Warnings = append(o.result.Warnings, message)
@@ -105,15 +129,16 @@ func (o *observer) HookStarted(h *plan.Hook) {
 }
 
 func (o *observer) HookLog(h *plan.Hook, log apply.Log) {
-	o.send(Event{Type: EventHookLog, Object: h.Ref, Hook: h.Event, Message: fmt.Sprintf("log of %s, container %s:\n%s", log.Pod, log.Container, log.Text)}, nil)
+	o.send(Event{Type: EventHookLog, Object: h.Ref, Hook: h.Event, Message: fmt.Sprintf("log of %s, container %s:\n%s", log.Pod, log.Container, o.hidden().Text(log.Text))}, nil)
 }
 
 func (o *observer) HookFinished(h *plan.Hook, phase string, elapsed time.Duration, err error) {
-	o.send(Event{Type: EventHookFinished, Object: h.Ref, Hook: h.Event, Elapsed: elapsed, Err: publicError(err),
+	o.send(Event{Type: EventHookFinished, Object: h.Ref, Hook: h.Event, Elapsed: elapsed, Err: o.Mask(publicError(err)),
 		Message: fmt.Sprintf("%s hook %s: %s", h.Event, h.Ref, phase)}, nil)
 }
 
 func (o *observer) Status(s apply.Status) {
+	s = redact.Fields(o.hidden(), s)
 	o.send(Event{Type: EventStatus, Object: s.Object, Status: s, Message: s.String()}, nil)
 }
 
@@ -122,5 +147,5 @@ func (o *observer) Log(line apply.LogLine) {
 }
 
 func (o *observer) Blocked(object apply.Ref, message string) {
-	o.send(Event{Type: EventBlocked, Object: object, Message: message}, nil)
+	o.send(Event{Type: EventBlocked, Object: object, Message: o.hidden().Text(message)}, nil)
 }

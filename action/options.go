@@ -34,6 +34,12 @@ type DeployOptions struct {
 	// Labels go on the release's record, over those that it inherits. The value
 	// "null" removes one.
 	Labels map[string]string
+	// Sensitive are paths of values, as --set takes them. What is at or below
+	// them is masked like the value of a Secret. Later revisions inherit them.
+	Sensitive []string
+	// Explain gives each changed field of a plan its [Cause]. That runs the
+	// templates a second time.
+	Explain bool
 
 	Apply   ApplyOptions
 	Run     RunOptions

@@ -1,14 +1,17 @@
 package action
 
 import (
-	"fmt"
+	"context"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/action/internal/planner"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -25,10 +28,12 @@ const (
 	OpTest      Operation = "test"
 	// OpRevert takes back the writes of a failed attempt, with no hook and no new revision.
 	OpRevert Operation = "revert"
+	// OpCompare marks a comparison of two revisions or sources, which cannot be executed.
+	OpCompare Operation = "compare"
 )
 
-// Plan is all that an operation would do. Its fields are a report, with the
-// values of Secrets masked; changing them changes nothing in the operation.
+// Plan is all that an operation would do. Its fields are a report, with
+// secrets masked wherever they stand; changing them changes nothing in the operation.
 //
 // When something stands in the way, the Plan… methods return the plan beside a
 // [*PreflightError], so that it can be shown. Such a plan cannot be executed.
@@ -42,6 +47,8 @@ type Plan struct {
 	// Chart is the chart's name and version, as "web-1.2.0".
 	Chart  string       `json:"chart,omitempty"`
 	Method apply.Method `json:"method,omitempty"`
+	// From is what a comparison starts from, as "web-1.1.0, revision 3".
+	From string `json:"from,omitempty"`
 	// Changes are the writes in Helm's order of kinds, and then the deletions.
 	Changes []Change `json:"changes"`
 	// Unchanged counts the release's objects that need no write.
@@ -57,23 +64,14 @@ type Plan struct {
 	// Problems are the messages of the [*PreflightError], if there is one.
 	Problems []string `json:"problems,omitempty"`
 
-	state    *desired.State
-	cluster  clusterIdentity
-	yielded  []yieldedField
-	blocked  error             // the *PreflightError
-	basis    []history.Version // the history that the plan was made against
-	revealed func() []Change   // Changes without masks, out of reach of printing
-}
-
-// Change is the write of one object.
-type Change struct {
-	apply.Change
-	// Source is the template or file that the object comes from.
-	Source string `json:"source,omitempty"`
-	// Deferred is set if the server refuses the change as things stand. It gives
-	// the server's words, and says when the change is tried again. The fields of
-	// a deferred change are predicted locally.
-	Deferred string `json:"deferred,omitempty"`
+	state         *desired.State
+	cluster       clusterIdentity
+	yielded       []yieldedField
+	blocked       error             // the *PreflightError
+	basis         []history.Version // the history that the plan was made against
+	revealed      func() []Change   // Changes without masks, out of reach of printing
+	revealedHooks func() []Hook
+	secrets       func() *redact.Set
 }
 
 // Hook is a hook in a plan.
@@ -85,6 +83,9 @@ type Hook struct {
 	Weight int       `json:"weight,omitempty"`
 	// Replaces is set if an object of the hook's name exists, and will be deleted.
 	Replaces bool `json:"replaces,omitempty"`
+	// Change is how the hook differs from its form in the revision in force, which
+	// stands in Live. It is a Create for a new hook, and nil if nothing differs.
+	Change *Change `json:"change,omitempty"`
 }
 
 // Leftover is an object that is not deleted, and the reason.
@@ -112,7 +113,7 @@ type Result struct {
 // Empty reports whether executing the plan would change neither an object nor
 // the release's revision.
 func (p *Plan) Empty() bool {
-	return p == nil || len(p.Changes) == 0 && !p.NewRevision && p.Operation != OpUninstall
+	return p == nil || len(p.Changes) == 0 && !p.NewRevision && p.Operation != OpUninstall && (p.Operation != OpCompare || len(p.Hooks) == 0)
 }
 
 // WithSecrets returns a copy of the plan that shows the values of Secrets.
@@ -121,7 +122,7 @@ func (p *Plan) WithSecrets() *Plan {
 		return p
 	}
 	revealed := *p
-	revealed.Changes = slices.Clone(p.revealed())
+	revealed.Changes, revealed.Hooks = slices.Clone(p.revealed()), slices.Clone(p.revealedHooks())
 	return &revealed
 }
 
@@ -138,33 +139,39 @@ func (p *Plan) Record() *release.Release {
 	return r
 }
 
-func (p *Plan) setChanges(changes []Change) {
-	p.Changes, p.revealed = masked(changes), func() []Change { return changes }
-}
-
-func (c Change) masked() Change {
-	c.Change = *c.Masked()
-	return c
-}
-
-func masked(changes []Change) []Change {
-	out := slices.Clone(changes)
-	for i, c := range out {
-		out[i] = c.masked()
+// setChanges shows the changes and hooks masked, and keeps them as they are.
+func (p *Plan) setChanges(changes []Change, hooks []Hook) {
+	p.revealed, p.revealedHooks = func() []Change { return changes }, func() []Hook { return hooks }
+	p.Changes, p.Hooks = slices.Clone(changes), slices.Clone(hooks)
+	for i, c := range changes {
+		p.Changes[i] = c.masked(p.secrets())
 	}
-	return out
+	for i, h := range hooks {
+		if h.Change != nil {
+			p.Hooks[i].Change = new(h.Change.masked(p.secrets()))
+		}
+	}
 }
 
 // newPlan returns what callers see of a plan.
-func newPlan(state *desired.State, planned *plan.Plan) *Plan {
-	metadata := state.Record.Chart.Metadata
+func newPlan(ctx context.Context, state *desired.State, planned *plan.Plan) *Plan {
 	p := &Plan{Operation: Operation(state.Verb), Key: planned.History.Key, Revision: state.Record.Revision, NewRevision: state.NewRevision,
-		Chart: metadata.Name + "-" + metadata.Version, Method: state.Options.Method, DroppedValues: state.DroppedValues,
-		state: state, basis: planned.History.Versions()}
+		Chart: chartName(state.Record), Method: state.Options.Method, DroppedValues: state.DroppedValues,
+		state: state, basis: planned.History.Versions(), secrets: secretsOf(planned.History, state, planned)}
+	var why *explainer
+	if state.Options.Explain {
+		why = newExplainer(planned.History.Base(), state.Record, state.Rendered, renderWithValuesOf(ctx, planned.History.Base(), state))
+	}
 	var changes []Change
 	for _, o := range planned.Objects {
 		if o.Changes() {
-			changes = append(changes, changeOf(o).withClaims()...)
+			change := changeOf(o)
+			var stored *unstructured.Unstructured
+			if len(o.Previous) == 1 { // after a failed attempt, it may be what changed the object
+				stored = o.Previous[0]
+			}
+			change.Causes = why.causes(ctx, &change, o.From, stored)
+			changes = append(changes, change.withClaims()...)
 		} else if o.Role == plan.Wanted && o.Change != nil {
 			p.Unchanged++
 			for _, c := range o.Change.Conflicts {
@@ -172,42 +179,28 @@ func newPlan(state *desired.State, planned *plan.Plan) *Plan {
 			}
 		}
 	}
-	p.setChanges(changes)
-	for _, h := range planned.Hooks {
-		p.Hooks = append(p.Hooks, Hook{Event: h.Event, Object: h.Ref, Source: h.From.Source, Weight: h.Weight, Replaces: h.Replaces})
+	hooks := hooksOf(planned)
+	for i, h := range hooks {
+		if h.Change != nil {
+			h.Change.Causes = why.causes(ctx, h.Change, planned.Hooks[i].From, nil)
+		}
 	}
+	p.setChanges(changes, hooks)
 	for _, left := range planned.Left {
-		p.Left = append(p.Left, Leftover(left))
+		p.Left = append(p.Left, Leftover{left.Object, p.secrets().Text(left.Reason)})
 	}
 	for _, warning := range planned.Warnings {
-		if !slices.Contains(p.Warnings, warning) {
+		if warning = p.secrets().Text(warning); !slices.Contains(p.Warnings, warning) {
 			p.Warnings = append(p.Warnings, warning)
 		}
 	}
 	if len(planned.Problems) > 0 {
 		blocked := &PreflightError{Problems: publicProblems(planned.Problems)}
-		for _, problem := range blocked.Problems {
-			p.Problems = append(p.Problems, problem.Error())
+		for i, problem := range blocked.Problems {
+			blocked.Problems[i] = p.secrets().Error(problem)
+			p.Problems = append(p.Problems, blocked.Problems[i].Error())
 		}
 		p.blocked = blocked
 	}
 	return p
-}
-
-// withClaims lists the claims that grow with a StatefulSet as changes of their
-// own, before it.
-func (c Change) withClaims() (changes []Change) {
-	for _, claim := range c.Claims {
-		changes = append(changes, Change{Change: *claim, Source: c.Source})
-	}
-	c.Claims = nil
-	return append(changes, c)
-}
-
-func changeOf(o *plan.Object) Change {
-	change := Change{Change: *o.Change, Source: o.From.Source}
-	if o.Deferred != "" {
-		change.Deferred = fmt.Sprintf("%v; %s", o.Refusal, o.Deferred)
-	}
-	return change
 }

@@ -70,9 +70,9 @@ func (c *Client) preview(ctx context.Context, r request) (*Plan, error) {
 func (c *Client) plan(ctx context.Context, h *history.History, state *desired.State) (*Plan, *plan.Plan, error) {
 	planned, err := c.planner.Plan(ctx, h, state)
 	if err != nil {
-		return nil, nil, publicError(err)
+		return nil, nil, secretsOf(h, state, nil)().Error(publicError(err))
 	}
-	return newPlan(state, planned), planned, nil
+	return newPlan(ctx, state, planned), planned, nil
 }
 
 // operation is one call of a verb that writes.
@@ -203,7 +203,7 @@ func (o *operation) start(ctx context.Context, report *Plan, planned *plan.Plan)
 	}
 	o.report, o.plan, o.plannedAt, o.run = report, planned, plannedAt, o.client.executor.Start(planned, o.observer)
 	o.observer.start(report)
-	return publicError(o.run.Setup(ctx))
+	return o.observer.Mask(publicError(o.run.Setup(ctx)))
 }
 
 // lock waits for the lock, and tells the caller if that takes a while.
@@ -287,7 +287,7 @@ func (o *operation) failure(cause error) error {
 	if problems, ok := cause.(plan.Problems); ok && !wroteObject { //nolint:errorlint // joined with another, it is not the whole cause
 		err = &PreflightError{Problems: publicProblems(problems)}
 	}
-	if err != nil && result.NewRevision {
+	if err = o.observer.Mask(err); err != nil && result.NewRevision {
 		return fmt.Errorf("%s of %s failed: %w", result.Operation, o.report.Key, err)
 	}
 	return err

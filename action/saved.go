@@ -43,6 +43,8 @@ type planBody struct {
 	SharedKinds []string        `json:"sharedKinds,omitempty"`
 	Cluster     clusterIdentity `json:"cluster"`
 	Options     plan.Options    `json:"options"`
+	// Hidden are the texts that reports mask outside of Secrets.
+	Hidden []string `json:"hidden,omitempty"`
 }
 
 type savedCRD struct {
@@ -66,7 +68,7 @@ func (p *Plan) Save(w io.Writer) error {
 	state, report := p.state, p.WithSecrets()
 	report.Operation, report.Key, report.NewRevision, report.Method = Operation(state.Verb), state.Record.Key, state.NewRevision, state.Options.Method
 	body := planBody{Plan: report, History: p.basis, Yielded: p.yielded, Record: state.Record, Labels: state.Record.Labels,
-		SharedKinds: state.SharedKinds(), Cluster: p.cluster, Options: state.Options}
+		SharedKinds: state.SharedKinds(), Cluster: p.cluster, Options: state.Options, Hidden: p.hiddenIn(report)}
 	for i, crd := range state.CRDs {
 		if i == 0 || crd.Text != state.CRDs[i-1].Text { // the items of a List share their text
 			body.CRDs = append(body.CRDs, savedCRD{crd.Source, crd.Text})
@@ -148,6 +150,13 @@ func (b planBody) open() (p *Plan, err error) {
 		}
 	}
 	p.state, p.cluster, p.basis, p.yielded = state, b.Cluster, b.History, b.Yielded
-	p.setChanges(p.Changes)
+	for i, c := range p.Changes {
+		if c.Risk == RiskNone { // format 1 has none
+			p.Changes[i] = Assess(c.Change)
+			p.Changes[i].Source, p.Changes[i].Deferred = c.Source, c.Deferred
+		}
+	}
+	p.secrets = savedSecrets(b, p.Changes)
+	p.setChanges(p.Changes, p.Hooks)
 	return p, cmp.Or(checkSavable(state.Verb), state.Options.Validate())
 }

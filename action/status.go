@@ -9,6 +9,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/planner"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -64,5 +65,6 @@ func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
 			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "removed, and only an install renders it"
 		}
 	}
+	status.Objects = redact.Fields(secretsOf(h, state, placed)(), status.Objects)
 	return status, err
 }

@@ -183,7 +183,7 @@ func (p *planner) withLastApplied(applied map[string]any) (map[string]any, error
 	}
 	text, err := json.Marshal(written)
 	if err != nil {
-		return nil, invalid(p.ref, Cause{Message: secretsOf(p.sources...).scrub(err.Error())})
+		return nil, invalid(p.ref, Cause{Message: secretsOf(p.sources...).Text(err.Error())})
 	}
 	if annotations := nested.Value(p.desired, keys[:2]...); annotations != nil && nested.Map(p.desired, keys[:2]...) == nil {
 		return nil, invalid(p.ref, Cause{Field: "metadata.annotations", Message: "expected a map"})

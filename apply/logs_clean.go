@@ -9,34 +9,30 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/apply/internal/diagnose"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 )
 
 const (
-	// Hiding shorter strings, such as "1", would garble every message.
-	minHiddenLength = 4
 	maxMessageRunes = 1500
 	maxLogLineRunes = 300
 )
 
 // logCleaner makes text from the cluster fit to be shown.
 type logCleaner struct {
-	hidden func() secrets
+	hidden func() *redact.Set
 }
 
 func newLogCleaner(lists ...[]*unstructured.Unstructured) *logCleaner {
-	return &logCleaner{hidden: sync.OnceValue(func() secrets {
-		all := secretsOf(slices.Concat(lists...)...)
-		// The tail of a log can hold part of a value of several lines.
-		var hidden secrets
-		for _, value := range all {
-			for line := range strings.Lines(value) {
-				if line = strings.TrimSpace(line); len(line) >= minHiddenLength {
-					hidden = append(hidden, line)
+	return &logCleaner{hidden: sync.OnceValue(func() *redact.Set {
+		set := &redact.Set{}
+		for _, object := range slices.Concat(lists...) {
+			if RefOf(object).isSecret() {
+				for _, value := range redact.Values(object.Object) {
+					set.Add(value)
 				}
 			}
 		}
-		slices.Sort(hidden)
-		return slices.Compact(hidden)
+		return set
 	})}
 }
 
@@ -44,7 +40,7 @@ func (c *logCleaner) hide(text string) string {
 	if text == "" {
 		return ""
 	}
-	return c.hidden().scrub(text)
+	return c.hidden().Text(text)
 }
 
 // line returns a message as one bounded line.

@@ -6,12 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/merge"
-)
-
-const (
-	hiddenBefore = "(hidden, before)"
-	hiddenAfter  = "(hidden, after)"
 )
 
 // Masked returns a copy that is safe to show, and cannot be committed. In a
@@ -30,29 +26,29 @@ func (c *Change) Masked() *Change {
 	hidden := secretsOf(c.Live, c.Result)
 	masked.Fields = slices.Clone(c.Fields)
 	for i, field := range c.Fields {
-		masked.Fields[i].Before = maskField(field.Path, field.Before, hiddenBefore, hidden)
-		masked.Fields[i].After = maskField(field.Path, field.After, hiddenAfter, hidden)
+		masked.Fields[i].Before = maskField(field.Path, field.Before, redact.Before, hidden)
+		masked.Fields[i].After = maskField(field.Path, field.After, redact.After, hidden)
 	}
 	masked.Conflicts = slices.Clone(c.Conflicts)
 	for i, conflict := range c.Conflicts {
 		masked.Conflicts[i] = conflict.masked(hidden)
 	}
-	masked.Live = maskSecret(c.Live, c.Result, hiddenBefore, hidden)
-	masked.Result = maskSecret(c.Result, c.Live, hiddenAfter, hidden)
+	masked.Live = maskSecret(c.Live, c.Result, redact.Before, hidden)
+	masked.Result = maskSecret(c.Result, c.Live, redact.After, hidden)
 	return &masked
 }
 
-func (c Conflict) masked(hidden secrets) Conflict {
+func (c Conflict) masked(hidden *redact.Set) Conflict {
 	if c.Object.isSecret() {
-		c.Live = maskField(c.Path, c.Live, hiddenBefore, hidden)
-		c.Desired = maskField(c.Path, c.Desired, hiddenAfter, hidden)
+		c.Live = maskField(c.Path, c.Live, redact.Before, hidden)
+		c.Desired = maskField(c.Path, c.Desired, redact.After, hidden)
 	}
 	return c
 }
 
 // maskField hides the value at a path of a Secret, unless the path is known to
 // be harmless. So a value under a mistyped "stringdata" is hidden too.
-func maskField(path merge.Path, value any, marker string, hidden secrets) any {
+func maskField(path merge.Path, value any, marker string, hidden *redact.Set) any {
 	under := func(names ...string) bool { return path.HasPrefix(merge.FieldPath(names...)) }
 	text, isText := value.(string)
 	switch {
@@ -60,8 +56,7 @@ func maskField(path merge.Path, value any, marker string, hidden secrets) any {
 		return nil
 	case under("metadata", "annotations") && isText && !under("metadata", "annotations", LastAppliedAnnotation):
 		// Other tools also keep a copy of the object in an annotation.
-		if slices.ContainsFunc(hidden, func(secret string) bool { return len(secret) >= distinctive && containsAny(text, secret) }) ||
-			containsAny(text, `"data":`, `"stringData":`) {
+		if hidden.Key(text) != text || containsAny(text, `"data":`, `"stringData":`) {
 			return marker
 		}
 		return value
@@ -74,7 +69,7 @@ func maskField(path merge.Path, value any, marker string, hidden secrets) any {
 }
 
 // maskSecret hides the values of one side of a change to a Secret.
-func maskSecret(secret, other *unstructured.Unstructured, marker string, hidden secrets) *unstructured.Unstructured {
+func maskSecret(secret, other *unstructured.Unstructured, marker string, hidden *redact.Set) *unstructured.Unstructured {
 	if secret == nil {
 		return nil
 	}
@@ -88,7 +83,7 @@ func maskSecret(secret, other *unstructured.Unstructured, marker string, hidden 
 			return masked
 		}
 		if other == nil || sameValue(value, nested.Value(other.Object, keys...)) {
-			return maskField(merge.FieldPath(keys...), value, hiddenValue, hidden)
+			return maskField(merge.FieldPath(keys...), value, redact.Marker, hidden)
 		}
 		return maskField(merge.FieldPath(keys...), value, marker, hidden)
 	}

@@ -294,7 +294,7 @@ func (p *planner) setResult(change *Change, result map[string]any) {
 	if p.kind.hasStatus {
 		before, result = without(before, "status"), without(result, "status")
 	}
-	change.Fields = merge.Diff(before, result, p.options)
+	change.Fields = merge.DiffByContent(before, result, p.options)
 }
 
 func (p *planner) setUnchanged(change *Change) {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-sdk/fairlead/internal/preflight"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 )
 
 // Reason says who refused a write, and why.
@@ -115,7 +116,7 @@ func cannotDryRun(err error) bool {
 
 // explainFailure turns the failure of a write into a *RefusedError if the server
 // refused it, and in any case removes the given secrets from it.
-func explainFailure(ref Ref, err error, hidden secrets) error {
+func explainFailure(ref Ref, err error, hidden *redact.Set) error {
 	var failure *apierrors.StatusError
 	if !errors.As(err, &failure) {
 		return fmt.Errorf("%s: %w", ref, err)
@@ -125,11 +126,11 @@ func explainFailure(ref Ref, err error, hidden secrets) error {
 	message := status.Message
 	if len(causes) > 0 && (reason == ReasonInvalid || reason == ReasonUnknownField || reason == ReasonImmutable || reason == ReasonAllocated) {
 		for i := range causes {
-			causes[i].Message = hidden.scrub(causes[i].Message)
+			causes[i].Message = hidden.Text(causes[i].Message)
 		}
 		message = joinCauses(causes)
 	} else {
-		message, causes = hidden.scrub(message), nil
+		message, causes = hidden.Text(message), nil
 	}
 	clean := &apierrors.StatusError{ErrStatus: metav1.Status{Status: status.Status, Code: status.Code, Reason: status.Reason, Message: message}}
 	if reason == "" {

@@ -45,7 +45,7 @@ type WaitOptions struct {
 	// OnWarning hears of what the wait could not check, and went on without.
 	OnWarning func(string)
 	// Secrets have their values hidden in messages and log lines, as has any
-	// Secret among the objects. Values shorter than four bytes stay.
+	// Secret among the objects. Common words and small numbers stay.
 	Secrets []*unstructured.Unstructured
 }
 

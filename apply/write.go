@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 )
 
 const (
@@ -92,13 +93,13 @@ func (t *target) creation(body map[string]any) write {
 func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (reply, error) {
 	body, err := json.Marshal(w.body)
 	if err != nil {
-		return reply{}, invalid(t.ref, Cause{Message: secretsOf(t.sources...).scrub(err.Error())})
+		return reply{}, invalid(t.ref, Cause{Message: secretsOf(t.sources...).Text(err.Error())})
 	}
 	request := kubeapi.Request{
 		Method: http.MethodPatch, Path: t.kind.path(t.ref.Namespace, t.ref.Name), Body: body, ContentType: w.content,
 		Query: url.Values{"fieldManager": {c.manager}, "fieldValidation": {metav1.FieldValidationStrict}},
 	}
-	request.Redact = func(text string) string { return secretsOf(t.sources...).scrub(text) }
+	request.Redact = func(text string) string { return secretsOf(t.sources...).Text(text) }
 	if w.content == contentJSON {
 		request.Method, request.Path = http.MethodPost, t.kind.path(t.ref.Namespace, "")
 	}
@@ -123,7 +124,7 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 		return answer, fmt.Errorf("%s: %w", t.ref, err)
 	}
 	if len(response.Warnings) > 0 {
-		answer.warnings = secretsOf(t.sources...).scrubAll(response.Warnings)
+		answer.warnings = redact.Fields(secretsOf(t.sources...), response.Warnings)
 	}
 	if t.ref.isCRD() && !dryRun {
 		c.api.ExpectCRD(answer.object)

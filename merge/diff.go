@@ -2,7 +2,9 @@ package merge
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/align"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 )
 
@@ -40,6 +42,15 @@ func Diff(before, after map[string]any, opts Options) []Change {
 	return d.changes
 }
 
+// DiffByContent is [Diff] for people: the items of a list without keys are matched
+// by their content, so that an item that only moves up is no change. The index of
+// a removed item is its place in before, and that of any other its place in after.
+func DiffByContent(before, after map[string]any, opts Options) []Change {
+	d := differ{byContent: true}
+	d.object(opts.schemaFor(after, before).root, withoutMetadata(before, kinds.ServerMetadata), withoutMetadata(after, kinds.ServerMetadata))
+	return d.changes
+}
+
 // Drift lists where live departs from the fields that desired names, as the
 // changes that would repair it: Before is the live value. Spellings that the
 // server stores alike are no drift, and neither are fields that desired does
@@ -53,8 +64,9 @@ func Drift(live, desired map[string]any, opts Options) ([]Change, error) {
 }
 
 type differ struct {
-	at      trail
-	changes []Change
+	at        trail
+	changes   []Change
+	byContent bool
 }
 
 func (d *differ) report(kind ChangeKind, before, after any) {
@@ -83,6 +95,8 @@ func (d *differ) value(n *node, at step, before, after side) {
 		d.object(n, asMap(b), asMap(a))
 	case bothOr(isList) && len(asList(b))+len(asList(a)) > 0 && n.associative():
 		d.keyedList(n, asList(b), asList(a))
+	case isList(b) && isList(a) && d.byContent:
+		d.alignedList(n, asList(b), asList(a))
 	case isList(b) && isList(a):
 		d.list(n, asList(b), asList(a))
 	case !before.present:
@@ -127,6 +141,40 @@ func (d *differ) list(n *node, before, after []any) {
 		}
 		d.value(n.item(), step{kind: indexStep, index: i}, b, a)
 	}
+}
+
+func (d *differ) alignedList(n *node, before, after []any) {
+	if equal(before, after) {
+		return
+	}
+	content := func(item any) string { return string(appendJSON(nil, item)) }
+	for _, pair := range align.Pairs(before, after, content, nameOf) {
+		var b, a side
+		index := pair.After
+		if pair.Before >= 0 {
+			b = side{before[pair.Before], true}
+		}
+		if pair.After >= 0 {
+			a = side{after[pair.After], true}
+		} else {
+			index = pair.Before
+		}
+		d.value(n.item(), step{kind: indexStep, index: index}, b, a)
+	}
+}
+
+// nameOf returns what is likely to stay when an item changes: a map's name, or a
+// flag without its value.
+func nameOf(item any) string {
+	for _, field := range []string{"name", "alert", "record", "key", "host", "path", "port", "resources"} {
+		if value := asMap(item)[field]; value != nil {
+			return string(appendJSON([]byte(field), value))
+		}
+	}
+	if name, _, found := strings.Cut(asString(item), "="); found {
+		return name
+	}
+	return ""
 }
 
 func (d *differ) keyedList(n *node, beforeItems, afterItems []any) {

@@ -26,7 +26,8 @@ func (r *Release) ownFields(integers *[]string) []field {
 	in := &r.Inputs
 	return []field{{"source", &in.Source}, {"digest", &in.Digest}, {"apis", &in.APIs},
 		{"kubeVersion", &in.KubeVersion}, {"ownLookups", &in.OwnLookups}, {"readsUIDs", &in.ReadsUIDs}, {"installOnly", &in.InstallOnly},
-		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"crdsNotUpgraded", &in.CRDsNotUpgraded}, {"ignore", &in.Ignore}, {"integers", integers}}
+		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"crdsNotUpgraded", &in.CRDsNotUpgraded}, {"ignore", &in.Ignore}, {"integers", integers},
+		{"sensitive", &r.Sensitive.Paths}, {"lookedUp", &r.Sensitive.LookedUp}}
 }
 
 // leadingFields are the members before the chart. Helm writes the namespace

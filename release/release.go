@@ -127,8 +127,9 @@ type Release struct {
 	// Method is "ssa" for server-side apply, and "csa" or "" for client-side.
 	Method string
 	// Labels are the user's labels. Stores keep them beside the record.
-	Labels map[string]string
-	Inputs Inputs
+	Labels    map[string]string
+	Inputs    Inputs
+	Sensitive Sensitive
 
 	unknown, unknownInfo, unknownOwn members
 }
@@ -165,6 +166,15 @@ type IgnoreRule struct {
 	Name      string `json:"name,omitempty"`
 	Path      string `json:"path,omitempty"`
 	Manager   string `json:"manager,omitempty"`
+}
+
+// Sensitive says what reports must hide, besides the values of the release's own
+// Secrets. Helm drops it when it rewrites a record.
+type Sensitive struct {
+	// Paths are those of the values that the user marked, as --set takes them.
+	Paths []string
+	// LookedUp is what lookup read from Secrets, as far as the record holds it.
+	LookedUp []string
 }
 
 // Lookup holds the arguments of one call of the template function lookup.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/internal/limit"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
@@ -97,20 +98,12 @@ func (e *Error) locate(file string) *Error {
 
 const hiddenMessage = "the message is hidden, as it may repeat a secret value"
 
-// hiddenCause answers errors.Is and errors.As, but keeps its text from loggers
-// that print each wrapped error.
-type hiddenCause struct{ err error }
-
-func (c *hiddenCause) Error() string        { return hiddenMessage }
-func (c *hiddenCause) Is(target error) bool { return errors.Is(c.err, target) }
-func (c *hiddenCause) As(target any) bool   { return errors.As(c.err, target) }
-
 // newTemplateError converts an engine's error. hide drops what can repeat a
 // value, and inSecret says that the failing file was writing a Secret.
 func newTemplateError(cause *engine.Error, s *secrets, hide, inSecret bool) *Error {
 	e := &Error{Message: cause.Message, Expression: cause.Expression, cause: cause.Cause}
 	if cause.Echoes || cause.Raised {
-		e.Message = s.scrub(e.Message)
+		e.Message = s.texts.Text(e.Message)
 	}
 	e.Frames = s.frames(cause.Frames, inSecret, !hide)
 	inValue := cause.Frames[0].File == "" // the failing template is itself a value
@@ -122,14 +115,14 @@ func newTemplateError(cause *engine.Error, s *secrets, hide, inSecret bool) *Err
 		e.Message = hiddenMessage
 	}
 	if cause.Echoes && cause.Cause != nil && e.Message != cause.Message {
-		e.cause = &hiddenCause{cause.Cause}
+		e.cause = redact.WithText(cause.Cause, hiddenMessage)
 	}
 	if cause.Func != "" && !cause.Raised {
 		e.Message = "error calling " + cause.Func + ": " + e.Message
 	}
 	if hide && inValue {
 		e.Expression = ""
-	} else if inSecret || looksSecret(cause.Frames[0].Text) {
+	} else if inSecret || redact.MayHoldSecret(cause.Frames[0].Text) {
 		e.Expression = maskAction(e.Expression)
 	}
 	return e.locate("")
@@ -140,7 +133,7 @@ func newTemplateError(cause *engine.Error, s *secrets, hide, inSecret bool) *Err
 func untracedError(err error) *Error {
 	cause := &engine.Error{}
 	errors.As(err, &cause)
-	return newTemplateError(cause, &secrets{}, true, looksSecret(cause.Frames[len(cause.Frames)-1].Text))
+	return newTemplateError(cause, &secrets{}, true, redact.MayHoldSecret(cause.Frames[len(cause.Frames)-1].Text))
 }
 
 // templateError runs the templates again to find the values behind a failure.
@@ -179,6 +172,7 @@ func (d *document) errorAt(ctx context.Context, bad *flaw) *Error {
 		start, end := lineBounds(d.Text, line)
 		// Without a trace, the error still has its file and message.
 		e.Trace, _ = d.trace(ctx, start, end)
+		e.Message = d.secrets(ctx).Key(e.Message) // it may name a key that was part of a value
 	}
 	return e.locate(d.Source)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
@@ -78,7 +79,7 @@ func (p placed) explain(ctx context.Context, label, field string) (*Explanation,
 	if err != nil {
 		return nil, err
 	}
-	return &Explanation{Object: label, Field: field, Exact: span.Exact, Trace: trace}, nil
+	return &Explanation{Object: label, Field: p.doc.secrets(ctx).Key(field), Exact: span.Exact, Trace: trace}, nil
 }
 
 // find returns the place of an object, which may be a changed copy.
@@ -102,7 +103,7 @@ func (r *Result) find(o Object) (placed, bool) {
 // trace returns the origin of the bytes of Text from start to end.
 func (d *document) trace(ctx context.Context, start, end int) (Trace, error) {
 	line := 1 + strings.Count(d.Text[:start], "\n")
-	private := privateLines(d.Text, looksSecret(d.Text))
+	private := privateLines(d.Text, redact.MayHoldSecret(d.Text))
 	if d.rendering == nil {
 		lines := excerpt(d.Text, line, 2, func(start, end int) string {
 			if private.holds(start) {
@@ -137,6 +138,16 @@ func (d *document) trace(ctx context.Context, start, end int) (Trace, error) {
 		return t.masked(m, output, d.offset+start, d.offset+end)
 	})
 	return trace, ctx.Err()
+}
+
+// secrets returns those of the document's chart, if they can be traced.
+func (d *document) secrets(ctx context.Context) *redact.Set {
+	if d.rendering != nil {
+		if t, err := d.rendering.trace(ctx); err == nil {
+			return t.secrets.texts
+		}
+	}
+	return nil
 }
 
 // literalEnd returns where the text of the first action starts.

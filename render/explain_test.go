@@ -229,7 +229,7 @@ func TestExplanationsHoldNoSecrets(t *testing.T) {
 		})
 	}
 	explain := func(i int, field string) string { return must(r.Explain(t.Context(), r.Objects[i], field)).String() }
-	wantText(t, explain(0, "stringData.pw"), "a.yaml:6", "pw: {{ .Values.pw }}", "pw = *** (--set pw)", "overrides app/values.yaml:1 = ***")
+	wantText(t, explain(0, "stringData.pw"), "a.yaml:6", "pw: {{ .Values.pw }}", "pw = (hidden) (--set pw)", "overrides app/values.yaml:1 = (hidden)")
 	wantText(t, explain(0, "metadata.name"), `name = "login"`)
-	wantText(t, explain(1, "data.url"), "url: db://me:***@db.example.test")
+	wantText(t, explain(1, "data.url"), "url: db://me:(hidden)@db.example.test")
 }

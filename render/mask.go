@@ -5,41 +5,18 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 )
 
-// mask stands in for a secret value.
-const mask = "***"
-
 // Masking works on text, since it is needed most where the text does not parse.
-var maskPatterns = sync.OnceValue(func() (p struct{ kind, data, public, key, action, constant *regexp.Regexp }) {
-	p.kind = regexp.MustCompile(`\bkind["']?\s*:\s*["']?Secret(List)?\b`)
-	p.data = regexp.MustCompile(`\bdata["']?\s*:|^["']?kind["']?\s*:\s*["']?Secret|\nkind\s*:\s*["']?Secret`)
+var maskPatterns = sync.OnceValue(func() (p struct{ public, key, action, constant *regexp.Regexp }) {
 	p.public = regexp.MustCompile(`^(apiVersion|kind|type|immutable|metadata):(\s|$)`)
 	p.key = regexp.MustCompile(`^\s*(- +)?["']?[\w./-]+["']?:(\s+|$)`)
 	p.action = regexp.MustCompile(`\{\{("(\\.|[^"\\])*"|.)*?\}\}`)
 	p.constant = regexp.MustCompile(`((include|template|define|required|fail)\s+)?("(\\.|[^"\\])*"|` + "`[^`]*`" + `|\b\d{3,}\b)`)
 	return p
 })
-
-// looksSecret reports whether a document or template may hold a Secret's data,
-// as opposed to a reference to a Secret.
-func looksSecret(text string) bool {
-	if strings.Contains(text, "stringData:") {
-		return true
-	}
-	for at := 0; ; {
-		i := strings.Index(text[at:], "Secret")
-		if i < 0 {
-			return false
-		}
-		at += i + len("Secret")
-		// Most documents that use the word are no Secrets, and some are large.
-		near := text[max(at-64, 0):min(at+5, len(text))]
-		if strings.Contains(near, "kind") && maskPatterns().kind.MatchString(near) {
-			return maskPatterns().data.MatchString(text)
-		}
-	}
-}
 
 type byteRange struct{ start, end int }
 
@@ -88,7 +65,7 @@ func maskLine(text string, start, end, literal int) string {
 	if strings.Trim(line[kept:], " \t\"'|>-") == "" {
 		return line
 	}
-	return line[:kept] + mask
+	return line[:kept] + redact.Marker
 }
 
 // inBlockScalar reports whether the line at start is below a "key: |" line.
@@ -118,13 +95,13 @@ func maskTemplateLine(text string, start, end int) string {
 		} else if strings.Trim(text[at:to], " \t\"':|") == "" {
 			b.WriteString(text[at:to])
 		} else {
-			b.WriteString(mask)
+			b.WriteString(redact.Marker)
 		}
 	}
 	for _, action := range maskPatterns().action.FindAllStringIndex(text[start:end], -1) {
 		plain(start + action[0])
 		if at = start + action[1]; strings.HasSuffix(strings.TrimRight(text[start:at], " -}"), "*/") {
-			b.WriteString("{{/* " + mask + " */}}")
+			b.WriteString("{{/* " + redact.Marker + " */}}")
 		} else {
 			b.WriteString(maskAction(text[start+action[0] : at]))
 		}
@@ -139,6 +116,6 @@ func maskAction(action string) string {
 		if constant[0] >= 'a' && constant[0] <= 'z' || constant == `""` {
 			return constant
 		}
-		return mask
+		return redact.Marker
 	})
 }

@@ -40,6 +40,9 @@ type Input struct {
 	// Lookup serves the template function of that name. Without one, it finds
 	// nothing.
 	Lookup Lookup
+	// Sensitive are paths of values, as --set takes them. Errors and explanations
+	// mask what is at or below them.
+	Sensitive []string
 	// Draws, if set, repeats the random values and times of other renders.
 	Draws *Draws
 }

@@ -1,30 +1,25 @@
 package render
 
 import (
-	"cmp"
-	"encoding/base64"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/redact"
+	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
-// minSecretText is the length from which a secret's text is also masked where
-// it turns up by other ways than the traced ones. Shorter texts, such as a port
-// in a Secret's configuration file, turn up by chance.
-const minSecretText = 6
-
 // secrets knows which inputs of a traced rendering must not be shown: those
-// that reach the data of a Secret, are read from a Secret, or are named like a
-// credential. The zero value knows of none.
+// that reach the data of a Secret, are read from a Secret, or are marked or named
+// as sensitive. The zero value knows of none.
 type secrets struct {
-	inputs   map[*engine.Input]bool
-	scrubber *strings.Replacer
+	inputs map[*engine.Input]bool
+	// texts are masked also where they turn up by other ways than the traced ones.
+	texts *redact.Set
 }
 
 func (t *tracedRendering) findSecrets() *secrets {
-	s := &secrets{inputs: map[*engine.Input]bool{}}
+	s := &secrets{inputs: map[*engine.Input]bool{}, texts: &redact.Set{}}
 	add := func(inputs []*engine.Input) {
 		for _, in := range inputs {
 			// What is built in is public, though it be part of a secret address.
@@ -39,7 +34,7 @@ func (t *tracedRendering) findSecrets() *secrets {
 		}
 		m, failed := t.run.SourceMap(f.name), t.failures[f.name] != nil && t.failedInSecret(f)
 		for offset, text := range splitDocuments(t.outputs[f.name]) {
-			for _, r := range privateLines(text, looksSecret(text) || failed && offset+len(text) == len(t.outputs[f.name])) {
+			for _, r := range privateLines(text, redact.MayHoldSecret(text) || failed && offset+len(text) == len(t.outputs[f.name])) {
 				add(m.Inputs(offset+r.start, offset+r.end))
 			}
 		}
@@ -48,24 +43,19 @@ func (t *tracedRendering) findSecrets() *secrets {
 		}
 	}
 	t.root.Walk(func(in *engine.Input) {
-		if key, _ := in.Key(); in.Read && isSecretKind(in.Value) && namedLikeCredential(key) {
+		if key, _ := in.Key(); in.Read && isSecretKind(in.Value) && redact.NamedLikeCredential(key) {
 			s.inputs[in] = true
 		}
-	})
-	texts := map[string]bool{}
-	for in := range s.inputs {
-		text, _ := engine.ScalarText(in.Value)
-		for _, part := range append(strings.Split(text, "\n"), text) {
-			if part = strings.TrimSpace(part); len(part) >= minSecretText {
-				texts[part], texts[base64.StdEncoding.EncodeToString([]byte(part))] = true, true
+		if marked := t.plain.input.Sensitive; len(marked) > 0 {
+			if _, path := pathOf(in); slices.ContainsFunc(t.globalPaths(path), func(p []string) bool { return valuepath.Within(p, marked) }) {
+				s.inputs[in] = true
 			}
 		}
+	})
+	for in := range s.inputs {
+		text, _ := engine.ScalarText(in.Value)
+		s.texts.AddPieces(text)
 	}
-	var pairs []string
-	for _, text := range slices.SortedFunc(maps.Keys(texts), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
-		pairs = append(pairs, text, mask)
-	}
-	s.scrubber = strings.NewReplacer(pairs...)
 	return s
 }
 
@@ -75,8 +65,8 @@ func (t *tracedRendering) failedInSecret(f templateFile) bool {
 	if strings.HasSuffix(f.name, notesFile) {
 		return false
 	}
-	return looksSecret(t.outputs[f.name]) || slices.ContainsFunc(t.failures[f.name].Frames, func(frame engine.Frame) bool {
-		return frame.Define == "" && looksSecret(frame.Text) || frame.Define != "" && looksSecret(definitionAt(frame))
+	return redact.MayHoldSecret(t.outputs[f.name]) || slices.ContainsFunc(t.failures[f.name].Frames, func(frame engine.Frame) bool {
+		return frame.Define == "" && redact.MayHoldSecret(frame.Text) || frame.Define != "" && redact.MayHoldSecret(definitionAt(frame))
 	})
 }
 
@@ -89,13 +79,6 @@ func definitionAt(f engine.Frame) string {
 		end = lineEnd + strings.Index(f.Text[lineEnd:], keyword)
 	}
 	return f.Text[start:end]
-}
-
-func namedLikeCredential(key string) bool {
-	key = strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(key))
-	return !strings.HasPrefix(key, "existing") && slices.ContainsFunc(
-		[]string{"password", "passwd", "passphrase", "token", "apikey", "privatekey", "secretkey", "accesskey", "clientsecret", "credentials"},
-		func(word string) bool { return strings.HasSuffix(key, word) })
 }
 
 // isSecretKind reports whether a value can give a secret away.
@@ -124,13 +107,6 @@ func (s *secrets) has(in *engine.Input) bool {
 
 func (s *secrets) anyOf(inputs []*engine.Input) bool { return slices.ContainsFunc(inputs, s.has) }
 
-func (s *secrets) scrub(text string) string {
-	if s.scrubber == nil {
-		return text
-	}
-	return s.scrubber.Replace(text)
-}
-
 // text returns output[start:end] without what came from secrets. A piece in
 // which a secret cannot be picked out is masked as a whole.
 func (s *secrets) text(m engine.SourceMap, output string, start, end int) string {
@@ -142,14 +118,14 @@ func (s *secrets) text(m engine.SourceMap, output string, start, end int) string
 			if text, _ := engine.ScalarText(in.Value); !s.has(in) {
 				continue
 			} else if text == "" || !strings.Contains(piece, text) {
-				shown = piece[:len(piece)-len(strings.TrimLeft(piece, " \n"))] + mask
+				shown = piece[:len(piece)-len(strings.TrimLeft(piece, " \n"))] + redact.Marker
 				break
 			} else {
-				shown = strings.ReplaceAll(shown, text, mask)
+				shown = strings.ReplaceAll(shown, text, redact.Marker)
 			}
 		}
 		if len(p.Inputs) > 0 {
-			shown = s.scrub(shown)
+			shown = s.texts.Text(shown)
 		}
 		b.WriteString(shown)
 	}
@@ -169,14 +145,14 @@ func (s *secrets) frames(frames []engine.Frame, inSecret, withValues bool) []Fra
 				continue
 			}
 		}
-		private := privateLines(f.Text, inSecret || looksSecret(f.Text))
+		private := privateLines(f.Text, inSecret || redact.MayHoldSecret(f.Text))
 		converted[i].Excerpt = excerpt(f.Text, f.Line, around, func(start, end int) string {
 			line := f.Text[start:end]
 			if private.holds(start) {
 				line = maskTemplateLine(f.Text, start, end)
 			}
 			if f.File == "" {
-				return s.scrub(line)
+				return s.texts.Text(line)
 			}
 			return line
 		})

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
@@ -80,7 +81,7 @@ func (v Value) shown(value any) string {
 	}
 	switch {
 	case v.Secret:
-		return " = " + mask
+		return " = " + redact.Marker
 	case isScalar:
 		return " = " + text
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/internal/valuepath"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
@@ -130,7 +131,7 @@ func (t *tracedRendering) value(in *engine.Input) Value {
 	shown := func(value any) any {
 		if text, isScalar := engine.ScalarText(value); !isScalar || v.Secret {
 			return nil
-		} else if scrubbed := t.secrets.scrub(text); scrubbed != text {
+		} else if scrubbed := t.secrets.texts.Text(text); scrubbed != text {
 			return scrubbed
 		}
 		return value
@@ -178,7 +179,7 @@ func (t *tracedRendering) masked(m engine.SourceMap, output string, start, end i
 		}
 	}
 	if work > maxMaskWork {
-		return mask
+		return redact.Marker
 	}
 	return t.secrets.text(m, output, start, end)
 }

@@ -19,20 +19,20 @@ func Drift(drift *action.Drift) *Report {
 	r := &Report{title: oneLine(fmt.Sprint("Drift: ", drift.Key)), empty: "No drift."}
 	r.addFacts(fmt.Sprint("revision ", drift.Revision), "- deployed", "+ live")
 	for _, d := range drift.Objects {
-		o := object{Verb: drifted, Name: oneLine(d.Object.String()), Source: oneLine(d.Source)}
+		o := object{verb: drifted, ref: d.Object, source: oneLine(d.Source)}
 		if d.Missing {
-			o.Verb = missing
+			o.verb = missing
 		} else if d.Extra {
-			o.Verb, o.Notes = extra, []string{"made by an attempt that failed"}
+			o.verb, o.notes = extra, []string{"made by an attempt that failed"}
 		}
 		for _, f := range d.Fields {
-			change := merge.Change{Path: f.Path, Kind: merge.Changed, Before: f.Deployed, After: f.Live}
+			diff := merge.Change{Path: f.Path, Kind: merge.Changed, Before: f.Deployed, After: f.Live}
 			if f.Live == nil {
-				change.Kind = merge.Removed
+				diff.Kind = merge.Removed
 			} else if f.Deployed == nil {
-				change.Kind = merge.Added
+				diff.Kind = merge.Added
 			}
-			o.Fields = append(o.Fields, fieldOf(change, setBy(f.By)))
+			o.fields = append(o.fields, change{diff, setBy(f.By)})
 		}
 		r.objects = append(r.objects, o)
 	}
@@ -40,14 +40,14 @@ func Drift(drift *action.Drift) *Report {
 	for _, a := range drift.Additions {
 		if _, seen := index[a.Object]; !seen {
 			index[a.Object] = len(r.objects)
-			r.objects = append(r.objects, object{Verb: extended, Name: oneLine(a.Object.String())})
+			r.objects = append(r.objects, object{verb: extended, ref: a.Object})
 		}
 		o := &r.objects[index[a.Object]]
 		note := string(a.Origin)
 		if a.Origin == action.OriginManager {
 			note = setBy(a.By)
 		}
-		o.Fields = append(o.Fields, fieldOf(merge.Change{Path: a.Path, Kind: merge.Added, After: a.Value}, note))
+		o.fields = append(o.fields, change{merge.Change{Path: a.Path, Kind: merge.Added, After: a.Value}, note})
 	}
 	r.addList("Warnings", drift.Warnings)
 	return r

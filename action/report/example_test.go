@@ -45,6 +45,8 @@ func ExamplePlan() {
 	// Output:
 	// Plan: upgrade default/web  (shop-1.0.0, new revision 2, server-side apply)
 	//
+	//   changes configuration    1  ConfigMap default/look
+	//
 	// ~ update ConfigMap default/look  (shop/templates/look.yaml)
 	//   data.colour
 	//     - red

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"html/template"
 	"io"
+	"slices"
 	"sync"
 )
 
@@ -30,20 +31,22 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	if r == nil || w == nil {
 		return errNothingToWrite
 	}
+	sections := layout{newObjects: true}.sections(r) // the page folds them
 	digest := sha256.Sum256([]byte(pageJS))
 	return page().Execute(w, map[string]any{
-		"Title": cmp.Or(r.title, "Changes"), "Facts": r.facts, "Summary": r.Summary(), "Tallies": r.tallies(),
-		"Unchanged": r.unchanged, "Conflicts": r.conflicts(), "Problems": r.problems, "Objects": r.objects, "Lists": r.lists,
+		"Title": cmp.Or(r.title, "Changes"), "Facts": r.facts, "Summary": r.Summary(), "Counts": r.count(), "Combined": r.parts != nil,
+		"Sections": sections, "HasEntries": slices.ContainsFunc(sections, func(s section) bool { return len(s.Entries) > 0 }),
 		"Style": template.CSS(pageCSS), "Script": template.JS(pageJS),
 		"Policy": "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'",
 	})
 }
 
 // Open reports whether the page shows the object unfolded at first.
-func (o object) Open() bool {
+func (o *entry) Open() bool {
 	lines := 0
 	for _, f := range o.Fields {
 		lines += len(f.Lines)
 	}
-	return len(o.Conflicts) > 0 || len(o.Notes) > 0 || lines < foldFrom && o.Verb != create
+	isNew := o.Verb == create || o.Verb == added
+	return len(o.Conflicts) > 0 || o.Vital && (!isNew || lines < foldFrom) || !isNew && (len(o.Notes) > 0 || lines < foldFrom)
 }

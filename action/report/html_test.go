@@ -65,11 +65,11 @@ func TestPageInChromium(t *testing.T) {
 		if err != nil || found == nil {
 			t.Fatalf("Chromium: %v\n%s", err, dom)
 		}
-		want := `all: ConfigMap,Service,Deployment,CronJob
+		want := `all: CronJob,Deployment,ConfigMap,Service
 text: ConfigMap
-1 of 4 objects match.
-update: ConfigMap,Deployment
-conflict or delete: Deployment,CronJob
+1 of 4 entries match.
+update: Deployment,ConfigMap
+conflict or delete: CronJob,Deployment
 folded: 1
 folded: 0
 page: ` + background + `

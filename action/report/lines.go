@@ -20,7 +20,7 @@ const (
 // line is one line of a diff.
 type line struct {
 	// Sign is "+", "-", " " for context, or "@" and "\" for remarks, as in a
-	// unified diff.
+	// unified diff. A summary also has "~".
 	Sign string
 	Text string
 }
@@ -32,6 +32,8 @@ func (l line) Tone() string {
 		return "add"
 	case "-":
 		return "remove"
+	case "~":
+		return "change"
 	case " ":
 		return "same"
 	}
@@ -45,8 +47,12 @@ func (l line) String() string {
 	return l.Sign + " " + l.Text
 }
 
-func fieldOf(c merge.Change, note string) field {
-	return field{Path: oneLine(c.Path.String()), Note: oneLine(note), Lines: linesOf(c)}
+func fieldOf(c change, full bool) field {
+	f := field{Path: oneLine(c.Path.String()), Note: oneLine(c.note), Lines: linesOf(c.Change)}
+	if !full {
+		f.Lines = shortened(f.Lines)
+	}
+	return f
 }
 
 // linesOf shows a file kept in a string by its own lines, and all else as YAML.

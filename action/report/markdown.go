@@ -5,13 +5,19 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"math"
+	"slices"
 	"strings"
+
+	"github.com/fairlead-sdk/fairlead/action"
 )
 
 // MarkdownOptions configure [Report.WriteMarkdown].
 type MarkdownOptions struct {
-	// MaxBytes bounds the output, which says what it had to leave out. The
-	// default, 60,000, fits a comment on GitHub. A negative value lifts the bound.
+	// MaxBytes bounds the output, which says what it had to leave out: diffs from
+	// the least risky up, and the names of deletions and refusals last. The
+	// default, 60,000, fits a comment on GitHub. A negative value lifts the bound,
+	// and gives the [Report.Full] report.
 	MaxBytes int
 }
 
@@ -22,68 +28,99 @@ func (r *Report) WriteMarkdown(w io.Writer, opts MarkdownOptions) error {
 	if r == nil || w == nil {
 		return errNothingToWrite
 	}
-	head := "### " + codeSpan(cmp.Or(r.title, "Changes")) + "\n\n**" + r.Summary() + "**"
-	for _, fact := range r.facts {
-		head += " · " + codeSpan(fact)
+	var parts []part
+	if r.parts != nil {
+		parts = append(parts, part{full: "## " + codeSpan(cmp.Or(r.title, "Changes")) + "\n\n**" + r.Summary() + "**\n\n", rank: rankTitle})
 	}
-	head += "\n\n"
-
-	// Each part has a full form and a short one. All get the short form before
-	// any gets the full one, so that one huge diff hides nothing else.
-	var full, short []string
-	addList := func(l list) {
-		full = append(full, "#### "+l.Title+"\n\n"+fenced("text", strings.Join(l.Items, "\n")))
-		short = append(short, fmt.Sprintf("#### %s\n\n%d, too long to show here.\n\n", l.Title, len(l.Items)))
+	for _, s := range (layout{full: opts.MaxBytes < 0}).sections(r) {
+		parts = append(parts, markdownParts(s)...)
 	}
-	if len(r.problems) > 0 {
-		addList(list{"Problems", r.problems})
+	room := cmp.Or(opts.MaxBytes, 60_000)
+	if room < 0 {
+		room = math.MaxInt
 	}
-	for _, l := range r.lists {
-		addList(l)
-	}
-	for _, o := range r.objects {
-		full = append(full, markdownObject(o))
-		short = append(short, fmt.Sprintf("**%s** %s (too long to show here)\n\n", o.Verb.Word, codeSpan(o.Name)))
-	}
-	if opts.MaxBytes >= 0 {
-		full = fit(full, short, cmp.Or(opts.MaxBytes, 60_000)-len(head))
-	}
-	_, err := io.WriteString(w, head+strings.Join(full, ""))
+	_, err := io.WriteString(w, fit(parts, room))
 	return err
 }
 
-// fit chooses a form of each part so that together they take at most room bytes.
-func fit(full, short []string, room int) []string {
-	const rest = "… and %d more, left out for size.\n"
-	room -= len(rest) + 10
-	var chosen []string
-	for i := range full {
-		part := short[i]
-		if len(full[i]) <= len(part) {
-			part = full[i]
-		}
-		if room -= len(part); room < 0 {
-			return append(chosen, fmt.Sprintf(rest, len(full)-i))
-		}
-		chosen = append(chosen, part)
+func markdownParts(s section) []part {
+	head := "### " + codeSpan(cmp.Or(s.Title, "Changes")) + "\n\n**" + s.Summary + "**"
+	for _, fact := range s.Facts {
+		head += " · " + codeSpan(fact)
 	}
-	for i := range chosen {
-		if extra := len(full[i]) - len(chosen[i]); extra <= room {
-			chosen[i], room = full[i], room-extra
+	parts := []part{{full: head + "\n\n", rank: rankTitle}}
+	if len(s.Risks) > 0 {
+		var full, short string
+		for _, row := range s.Risks {
+			item := fmt.Sprintf("- **%s**: %d", row.Risk, row.Count)
+			full, short = full+item+" · "+codeSpan(row.What)+"\n", short+item+"\n"
+		}
+		parts = append(parts, part{full: full + "\n", short: short + "\n", rank: rankSummary})
+	}
+	addList := func(l list, rank int) {
+		if len(l.Items) > 0 {
+			parts = append(parts, part{full: "#### " + l.Title + "\n\n" + fenced("text", strings.Join(l.Items, "\n")),
+				short: fmt.Sprintf("#### %s\n\n%d, too long to show here.\n\n", l.Title, len(l.Items)), rank: rank})
 		}
 	}
-	return chosen
+	addList(s.Images, rankSummary)
+	for i, problem := range s.Problems {
+		first, _, _ := strings.Cut(problem, "\n")
+		p := part{full: fenced("text", problem), short: fenced("text", cut(first, 2*longLine)), rank: rankProblem, vital: 1}
+		if i == 0 {
+			p.full, p.short = "#### Problems\n\n"+p.full, "#### Problems\n\n"+p.short
+		}
+		parts = append(parts, p)
+	}
+	for _, e := range s.Entries {
+		parts = append(parts, entryParts(e)...)
+	}
+	for _, l := range s.Lists {
+		addList(l, rankList)
+	}
+	return parts
 }
 
-func markdownObject(o object) string {
+// entryParts gives the names of a large deletion parts of their own, so that as
+// many as possible can be shown.
+func entryParts(e *entry) (parts []part) {
+	const chunk = 10
+	label := "**" + e.Verb.Word + "** "
+	if e.Refused {
+		label = "**" + e.Verb.Word + ", refused** "
+	}
+	p := part{full: markdownEntry(e), short: label + codeSpan(e.Name) + " (too long to show here)\n\n", rank: e.rank(), objects: len(e.objects)}
+	if !e.Vital {
+		return []part{p}
+	}
+	if p.vital = 1; len(e.Names) == 0 {
+		return []part{p}
+	}
+	if action.Risk(e.Risk) < action.RiskDelete { // the names may lack their kind
+		label += codeSpan(e.Name) + ": "
+	}
+	for names := range slices.Chunk(e.Names, chunk) {
+		parts = append(parts, part{full: label + codeSpan(strings.Join(names, ", ")) + "\n\n", rank: e.rank(), objects: len(names), vital: len(names)})
+	}
+	rest := *e
+	if rest.Names = nil; rest.HasBody() {
+		parts = append(parts, part{full: markdownEntry(&rest), short: p.short, rank: e.rank()})
+	}
+	return parts
+}
+
+func markdownEntry(e *entry) string {
 	var body []string
-	for _, note := range o.Notes {
+	for _, names := range wrapped(e.Names) {
+		body = append(body, "# "+names)
+	}
+	for _, note := range e.Notes {
 		body = append(body, "! "+strings.ReplaceAll(note, "\n", "\n! "))
 	}
-	for _, c := range o.Conflicts {
+	for _, c := range e.Conflicts {
 		body = append(body, "! conflict at "+c.String())
 	}
-	for _, f := range o.Fields {
+	for _, f := range e.Fields {
 		if f.Path != "" {
 			body = append(body, "# "+strings.TrimSuffix(f.Path+"  ("+f.Note+")", "  ()"))
 		}
@@ -91,16 +128,26 @@ func markdownObject(o object) string {
 			body = append(body, l.String())
 		}
 	}
-	if len(body) == 0 {
-		return fmt.Sprintf("**%s** %s\n\n", o.Verb.Word, codeSpan(o.Name))
+	var risk string
+	if e.IsRisky() {
+		risk = ": " + e.Risk.String()
 	}
-	summary := fmt.Sprintf("<b>%s</b> <code>%s</code>", o.Verb.Word, html.EscapeString(o.Name))
-	if o.Source != "" {
-		summary += " from <code>" + html.EscapeString(o.Source) + "</code>"
+	if len(body) == 0 {
+		return fmt.Sprintf("**%s** %s%s\n\n", e.Verb.Word, codeSpan(e.Name), risk)
+	}
+	summary := fmt.Sprintf("<b>%s</b> <code>%s</code>", e.Verb.Word, html.EscapeString(e.Name))
+	if e.Source != "" {
+		summary += " from <code>" + html.EscapeString(e.Source) + "</code>"
+	}
+	if summary += risk; e.Shares {
+		summary += ", also has shared changes"
 	}
 	tag := "<details>"
-	if len(o.Conflicts) > 0 {
-		tag, summary = "<details open>", summary+", "+plural(len(o.Conflicts), "conflict")
+	if len(e.Conflicts) > 0 {
+		summary += ", " + plural(len(e.Conflicts), "conflict")
+	}
+	if len(e.Conflicts) > 0 || e.Vital {
+		tag = "<details open>"
 	}
 	return tag + "<summary>" + summary + "</summary>\n\n" + fenced("diff", strings.Join(body, "\n")) + "</details>\n\n"
 }

@@ -19,7 +19,7 @@ if (tools) {
       element.hidden = !matches;
       shown += matches;
     }
-    document.getElementById("shown").textContent = shown < objects.length ? `${shown} of ${objects.length} objects match.` : "";
+    document.getElementById("shown").textContent = shown < objects.length ? `${shown} of ${objects.length} entries match.` : "";
   };
   filter.addEventListener("input", show);
   for (const button of toggles) {

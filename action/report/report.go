@@ -2,38 +2,98 @@
 // for a terminal, as Markdown for a pull request, or as one self-contained HTML
 // page.
 //
-// Text from charts and objects stays text in all three. The values of Secrets
-// are masked unless the caller asked for them.
+// Text from charts and objects stays text in all three. Secrets are masked,
+// wherever they stand, unless the caller asked for them.
 package report
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/merge"
 )
 
-// Report is a set of differences, ready to be written in any format.
+// Report is a set of differences, ready to be written in any format. By default
+// it is short enough to read; see [Report.Full].
 type Report struct {
 	title     string
 	facts     []string // under the title: chart, revision, method
 	empty     string   // the summary when there are no objects
+	install   bool
 	unchanged int
 	problems  []string
 	objects   []object
 	lists     []list
+
+	// parts are those of a combined report, which has only a title of its own.
+	parts []*Report
+	full  bool
 }
 
 // object is the differences of one object.
 type object struct {
-	Verb      verb
-	Name      string
-	Source    string
-	Notes     []string
-	Conflicts []conflict
-	Fields    []field
+	verb   verb
+	ref    apply.Ref
+	source string
+	// event is set for a hook.
+	event  string
+	risk   action.Risk
+	images []action.ImageChange
+	// refusal is the server's, if there is one.
+	refusal   string
+	notes     []string
+	grants    []string
+	takes     []apply.Ref
+	conflicts []conflict
+	fields    []change
+	// live and result are set for a CRD that changes, and result for a new object.
+	live, result map[string]any
+}
+
+func (o *object) name() string { return oneLine(o.ref.String()) }
+
+// change is that of one field, with a remark on its cause.
+type change struct {
+	merge.Change
+	note string
+}
+
+// Combine returns one report of several, such as the plans of a stack of
+// releases. Its summary counts all, and its Markdown keeps within one bound.
+func Combine(title string, reports ...*Report) *Report {
+	all := &Report{title: oneLine(title), empty: "No changes.", parts: []*Report{}}
+	for _, r := range reports {
+		if r != nil {
+			all.parts = append(all.parts, r.sections()...)
+		}
+	}
+	return all
+}
+
+// sections returns the reports that hold objects.
+func (r *Report) sections() []*Report {
+	if r.parts != nil {
+		return r.parts
+	}
+	return []*Report{r}
+}
+
+// Full returns the report with nothing left out: each object by itself, new
+// objects whole, and every field and line of each change.
+func (r *Report) Full() *Report {
+	if r == nil {
+		return nil
+	}
+	full := *r
+	full.full = true
+	return &full
 }
 
 // verb says what happens, or happened, to an object.
@@ -54,7 +114,10 @@ var (
 	missing  = verb{"missing", "missing", "-", "remove"}
 	extra    = verb{"extra", "extra", "+", "change"}
 	extended = verb{"additions", "with additions that are not drift", "+", "add"}
-	verbs    = []verb{create, update, recreate, remove, keep, drifted, missing, extra, extended}
+	added    = verb{"add", "added", "+", "add"}
+	changed  = verb{"change", "changed", "~", "change"}
+	removed  = verb{"remove", "removed", "-", "remove"}
+	verbs    = []verb{create, update, recreate, remove, added, changed, removed, keep, drifted, missing, extra, extended}
 )
 
 // field is the difference at one path, which is empty for a whole object.
@@ -89,26 +152,40 @@ type tally struct {
 	Count int
 }
 
-func (r *Report) tallies() []tally {
-	counts := map[verb]int{}
-	for _, o := range r.objects {
-		counts[o.Verb]++
-	}
-	var tallies []tally
-	for _, v := range verbs {
-		if counts[v] > 0 {
-			tallies = append(tallies, tally{v, counts[v]})
-		}
-	}
-	return tallies
+// counts are the figures of a summary.
+type counts struct {
+	Tallies                                         []tally
+	Hooks, Unchanged, Refusals, Conflicts, Problems int
 }
 
-func (r *Report) conflicts() (n int) {
-	for _, o := range r.objects {
-		n += len(o.Conflicts)
+func (r *Report) count() (c counts) {
+	byVerb := map[verb]int{}
+	for _, section := range r.sections() {
+		c.Unchanged += section.unchanged
+		c.Problems += len(section.problems)
+		for i := range section.objects {
+			o := &section.objects[i]
+			if o.event == "" {
+				byVerb[o.verb]++
+			} else if !o.isNewWith(section) {
+				c.Hooks++
+			}
+			if o.refusal != "" && len(section.problems) == 0 {
+				c.Refusals++
+			}
+			c.Conflicts += len(o.conflicts)
+		}
 	}
-	return n
+	for _, v := range verbs {
+		if byVerb[v] > 0 {
+			c.Tallies = append(c.Tallies, tally{v, byVerb[v]})
+		}
+	}
+	return c
 }
+
+// isNewWith reports whether the object is new only because its release is.
+func (o *object) isNewWith(r *Report) bool { return r.install && o.verb == create }
 
 // Summary returns the report in one line, such as "1 to create, 2 to update,
 // 9 unchanged".
@@ -116,21 +193,31 @@ func (r *Report) Summary() string {
 	if r == nil {
 		return ""
 	}
+	c := r.count()
 	var parts []string
-	for _, t := range r.tallies() {
+	for _, t := range c.Tallies {
 		parts = append(parts, fmt.Sprint(t.Count, " ", t.Verb.Counted))
 	}
-	if len(parts) == 0 && len(r.problems) == 0 {
+	if c.Hooks > 0 {
+		parts = append(parts, plural(c.Hooks, "hook")+" changed")
+	}
+	if len(parts) == 0 && c.Problems == 0 {
+		if slices.ContainsFunc(r.parts, func(part *Report) bool { return part.empty != r.empty }) {
+			return "No object changes."
+		}
 		return r.empty
 	}
-	if r.unchanged > 0 {
-		parts = append(parts, fmt.Sprint(r.unchanged, " unchanged"))
+	if c.Unchanged > 0 {
+		parts = append(parts, fmt.Sprint(c.Unchanged, " unchanged"))
 	}
-	if n := r.conflicts(); n > 0 {
-		parts = append(parts, plural(n, "conflict"))
+	if c.Refusals > 0 {
+		parts = append(parts, fmt.Sprint(c.Refusals, " refused for now"))
 	}
-	if n := len(r.problems); n > 0 {
-		parts = append(parts, plural(n, "problem"))
+	if c.Conflicts > 0 {
+		parts = append(parts, plural(c.Conflicts, "conflict"))
+	}
+	if c.Problems > 0 {
+		parts = append(parts, plural(c.Problems, "problem"))
 	}
 	return strings.Join(parts, ", ")
 }

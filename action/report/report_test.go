@@ -84,6 +84,21 @@ func asMarkdown(t *testing.T, r *report.Report, maxBytes int) string {
 func TestText(t *testing.T) {
 	const want = `Plan: upgrade shop/web  (web-1.2.0, new revision 4, server-side apply)
 
+  deletes or recreates     1  CronJob shop/old
+  restarts pods            1  Deployment shop/web
+  changes configuration    2  ConfigMap shop/nginx, Service shop/web
+
+Problems:
+  forbidden: the user may not delete cronjobs.batch in shop
+
+- delete CronJob shop/old
+
+~ update Deployment shop/web  [restarts pods]  (web/templates/web.yaml)
+  ! conflict at spec.replicas: kubectl (scale) holds 5, wanted 3 (forced)
+  spec.replicas
+    - 5
+    + 3
+
 ~ update ConfigMap shop/nginx  (web/templates/config.yaml)
   data["nginx.conf"]
     @@ -3,7 +3,7 @@
@@ -97,28 +112,9 @@ func TestText(t *testing.T) {
           gzip on;
 
 + create Service shop/web  (web/templates/service.yaml)
-    + apiVersion: v1
-    + kind: Service
-    + metadata:
-    +   name: web
-    + spec:
-    +   ports:
-    +   - port: 80
-
-~ update Deployment shop/web  (web/templates/web.yaml)
-  ! its pods will restart
-  ! conflict at spec.replicas: kubectl (scale) holds 5, wanted 3 (forced)
-  spec.replicas
-    - 5
-    + 3
-
-- delete CronJob shop/old
 
 Hooks:
   pre-upgrade: Job shop/migrate (web/templates/migrate.yaml)
-
-Problems:
-  forbidden: the user may not delete cronjobs.batch in shop
 
 1 to create, 2 to update, 1 to delete, 9 unchanged, 1 conflict, 1 problem
 `
@@ -126,6 +122,7 @@ Problems:
 	if got := asText(t, r, false); got != want {
 		t.Errorf("got:\n%s", got)
 	}
+	wantText(t, asText(t, r.Full(), false), "+ kind: Service\n    + metadata:\n    +   name: web\n    + spec:", "not status")
 	coloured := asText(t, r, true)
 	if !strings.Contains(coloured, "\x1b[31m- 5\x1b[0m") || regexp.MustCompile("\x1b\\[[0-9;]+m").ReplaceAllString(coloured, "") != want {
 		t.Errorf("in colour:\n%q", coloured)
@@ -211,7 +208,8 @@ func TestHostileTextStaysInMarkdownCode(t *testing.T) {
 func TestMarkdownFitsItsBound(t *testing.T) {
 	plan := samplePlan()
 	plan.Changes[0].Fields = []merge.Change{changed("", strings.Repeat("line\n", 20_000), "data", "big")}
-	got := asMarkdown(t, report.Plan(plan), 0)
+	wantText(t, asMarkdown(t, report.Plan(plan), 0), "the full report has 19921 more added")
+	got := asMarkdown(t, report.Plan(plan).Full(), 0)
 	if len(got) > 60_000 || !strings.Contains(got, "shop/nginx` (too long") || !strings.Contains(got, "# spec.replicas\n- 5\n+ 3") {
 		t.Errorf("one huge diff:\n%.2000s", got)
 	}
@@ -219,9 +217,9 @@ func TestMarkdownFitsItsBound(t *testing.T) {
 		t.Error("a negative bound left lines out")
 	}
 	for i := range 100 {
-		plan.Changes = append(plan.Changes, action.Change{Change: apply.Change{Object: ref("Service", fmt.Sprint(i)), Action: apply.Delete}})
+		plan.Changes = append(plan.Changes, action.Change{Change: apply.Change{Object: ref("Service", fmt.Sprint("service-", i)), Action: apply.Delete}})
 	}
-	if got := asMarkdown(t, report.Plan(plan), 1500); len(got) > 1500 || !strings.Contains(got, "more, left out") {
+	if got := asMarkdown(t, report.Plan(plan), 1500); len(got) > 1500 || !strings.Contains(got, "of them are deletions") {
 		t.Errorf("many objects, %d bytes:\n%s", len(got), got)
 	}
 }

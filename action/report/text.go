@@ -2,6 +2,7 @@ package report
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"strings"
 )
@@ -20,22 +21,44 @@ func (r *Report) WriteText(w io.Writer, opts TextOptions) error {
 		return errNothingToWrite
 	}
 	t := terminal{bufio.NewWriter(w), opts.Color}
-	if r.title != "" {
-		t.write("", t.paint("title", r.title)+t.aside(strings.Join(r.facts, ", ")))
+	if r.parts != nil && r.title != "" {
+		t.write("", t.paint("title", r.title)+t.aside(r.Summary()))
 		t.write("", "")
 	}
-	for _, o := range r.objects {
-		t.writeObject(o)
+	for _, s := range (layout{}).sections(r) {
+		if t.writeSection(s); r.parts != nil {
+			t.write("", "")
+		}
+	}
+	if r.parts != nil {
+		t.write("", t.paint("title", "In all: "+r.Summary()))
+	}
+	return t.out.Flush()
+}
+
+func (t terminal) writeSection(s section) {
+	if s.Title != "" {
+		t.write("", t.paint("title", s.Title)+t.aside(strings.Join(s.Facts, ", ")))
 		t.write("", "")
 	}
-	for _, l := range r.lists {
+	for i, row := range s.Risks {
+		t.write("  ", t.paint(row.Risk.Tone(), fmt.Sprintf("%-21s %4d", row.Risk, row.Count))+"  "+row.What)
+		if i == len(s.Risks)-1 {
+			t.write("", "")
+		}
+	}
+	t.writeList("title", s.Images)
+	t.writeList("problem", list{"Problems", s.Problems})
+	for i, e := range s.Entries {
+		// Entries without a diff stand close together.
+		if t.writeEntry(e); i == len(s.Entries)-1 || len(e.Fields)+len(s.Entries[i+1].Fields) > 0 || e.Risk != s.Entries[i+1].Risk {
+			t.write("", "")
+		}
+	}
+	for _, l := range s.Lists {
 		t.writeList("title", l)
 	}
-	if len(r.problems) > 0 {
-		t.writeList("problem", list{"Problems", r.problems})
-	}
-	t.write("", t.paint("title", r.Summary()))
-	return t.out.Flush()
+	t.write("", t.paint("title", s.Summary))
 }
 
 // terminal writes lines; its buffer keeps the first error.
@@ -63,8 +86,15 @@ func (t terminal) aside(text string) string {
 	return "  " + t.paint("remark", "("+text+")")
 }
 
-func (t terminal) writeObject(o object) {
-	t.write("", t.paint(o.Verb.Tone, o.Verb.Sign+" "+o.Verb.Word)+" "+t.paint("title", o.Name)+t.aside(o.Source))
+func (t terminal) writeEntry(o *entry) {
+	head := t.paint(o.Verb.Tone, o.Verb.Sign+" "+o.Verb.Word) + " " + t.paint("title", o.Name)
+	if o.IsRisky() {
+		head += "  " + t.paint(o.Risk.Tone(), "["+o.Risk.String()+"]")
+	}
+	t.write("", head+t.aside(o.Remarks()))
+	for _, names := range wrapped(o.Names) {
+		t.write("    ", names)
+	}
 	for _, note := range o.Notes {
 		t.write("  ", t.paint("change", "! ")+note)
 	}
@@ -82,9 +112,25 @@ func (t terminal) writeObject(o object) {
 }
 
 func (t terminal) writeList(tone string, l list) {
+	if len(l.Items) == 0 {
+		return
+	}
 	t.write("", t.paint(tone, l.Title+":"))
 	for _, item := range l.Items {
 		t.write("  ", item)
 	}
 	t.write("", "")
+}
+
+// wrapped joins names into lines.
+func wrapped(names []string) (lines []string) {
+	const width = 116
+	for _, name := range names {
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+len(name) < width {
+			lines[last] += ", " + name
+		} else {
+			lines = append(lines, name)
+		}
+	}
+	return lines
 }

@@ -106,11 +106,9 @@ func (t *tool) diffFiles(ctx context.Context, files plainFiles, write writeFlags
 	if len(changes) == 0 && err != nil {
 		return false, err
 	}
-	for i, change := range changes {
-		different = different || change.Action != apply.Unchanged
-		if !show.showSecrets {
-			changes[i] = change.Masked()
-		}
+	different = slices.ContainsFunc(changes, func(c *apply.Change) bool { return c.Action != apply.Unchanged })
+	if !show.showSecrets {
+		changes = report.MaskChanges(changes)
 	}
 	return different, errors.Join(t.printReport(show, report.Changes(changes, report.ChangesOptions{ShowSecrets: true}), changes), err)
 }

@@ -110,11 +110,11 @@ func TestOutputIsHelms(t *testing.T) {
 	s.ok("rollback", "a")
 	for _, command := range []string{
 		"list -o json", "list -q -o json", "list --failed -o json", "list -l team=ops -o yaml", "history a -o json", "history a --max 1 -o yaml",
-		"get values a", "get values a --all", "get values a --revision 2 -o json", "get manifest a", "get hooks a", "get notes a", "status a -o json",
+		"get values a", "get values a --all", "get values a --revision 2 -o json", "get manifest a", "get hooks a", "get notes a", "status a -o json --show-secrets",
 	} {
 		args := strings.Fields(command)
 		got := s.ok(args...)
-		want, err := s.cluster.Helm4(t, append(args, "-n", s.namespace)...)
+		want, err := s.cluster.Helm4(t, append(strings.Fields(strings.TrimSuffix(command, "--show-secrets")), "-n", s.namespace)...)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -160,7 +160,7 @@ func TestDryRuns(t *testing.T) {
 	offline.expect(0, words("install", "a", writeShopChart(t), "--dry-run"), "token: (hidden)", "Log in with (hidden)", "name: smoke")
 	for _, format := range []string{"table", "json"} {
 		// The sample also puts its token into the Deployment, which is no Secret.
-		if out := s.ok("install", "a", s.chart, "--dry-run=server", "--set", "token=made-up-again", "-o", format); strings.Count(out, "made-up") != 1 {
+		if out := s.ok("install", "a", s.chart, "--dry-run=server", "--set", "token=made-up-again", "-o", format); strings.Contains(out, "made-up") {
 			t.Errorf("%s:\n%s", format, out)
 		}
 	}
@@ -261,7 +261,7 @@ func TestApplyWithNoRelease(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.expect(1, words("apply", "-f", s.chart), "belongs to a chart")
-	s.expect(2, words("diff", "-f", file), "4 to create", "token: (hidden)")
+	s.expect(2, words("diff", "-f", file, "--full"), "4 to create", "token: (hidden)")
 	s.expect(0, words("apply", "-f", file, "--dry-run"), "look created (dry run)")
 	s.expect(0, words("apply", "-f", file, "--wait"), "look created\n", "web is ready")
 	s.expect(0, words("diff", "-f", file), "No changes.")
@@ -327,6 +327,30 @@ func TestStorageNamespace(t *testing.T) {
 	for _, flag := range []string{"--storage-namespace", "--namespace"} {
 		if out := s.ok("list", flag, records, "-o", "json"); !strings.Contains(out, `"`+s.namespace+`"`) {
 			t.Errorf("list %s shows %s", flag, out)
+		}
+	}
+}
+
+func TestNoCommandShowsASecretUnasked(t *testing.T) {
+	s := newClusterShell(t)
+	for _, c := range []struct {
+		status  int
+		command string
+	}{
+		{0, "install a CHART --set token=made-up-one"},
+		{2, "diff a CHART --set token=made-up-two --full --explain"},
+		{0, "upgrade a CHART --set token=made-up-two -o json"},
+		{0, "status a"},
+		{0, "status a -o json"},
+		{2, "compare a 1 2"},
+		{2, "compare a CHART CHART --from-set token=made-up-one --set token=made-up-two -o json"},
+	} {
+		args := strings.Fields(c.command)
+		for i := range args {
+			args[i] = strings.ReplaceAll(args[i], "CHART", s.chart)
+		}
+		if out := s.expect(c.status, args, "(hidden"); strings.Contains(out, "made-up") {
+			t.Errorf("%s:\n%s", c.command, out)
 		}
 	}
 }

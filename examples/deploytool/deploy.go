@@ -35,6 +35,7 @@ func (f *deployFlags) register(t *tool, cmd *cobra.Command) {
 	flags.BoolVar(&f.run.rollBack, "atomic", false, "Helm 3's name for --rollback-on-failure")
 	flags.BoolVar(&f.opts.CreateNamespace, "create-namespace", false, "create the release's namespace if it is missing")
 	flags.StringToStringVarP(&f.opts.Labels, "labels", "l", nil, "labels for the release's record; null removes one")
+	flags.StringSliceVar(&f.opts.Sensitive, "sensitive", nil, "paths of values to mask like those of a Secret, from now on")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds=skip")
 	addChoice(flags, &f.crds, "crds", "", "what to do with the chart's crds/", "upgrade", "create", "force", "skip")
 	if cmd.Name() == "install" {
@@ -90,7 +91,7 @@ func (c *deployCommand) command(use, short string) *cobra.Command {
 	c.preview.register(cmd.Flags())
 	c.format.register(cmd.Flags())
 	cmd.Flags().BoolVar(&c.hideNotes, "hide-notes", false, "do not print the chart's notes")
-	cmd.Flags().BoolVar(&c.hideSecret, "hide-secret", true, "hide the values of Secrets in a dry run")
+	cmd.Flags().BoolVar(&c.hideSecret, "hide-secret", true, "hide secrets in what is printed")
 	return cmd
 }
 
@@ -139,12 +140,15 @@ func (c *deployCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	return c.print(c.format, result.Release, func() error {
+	record := shownRecord(result.Release, !c.hideSecret)
+	return c.print(c.format, record, func() error {
 		if result.Operation == action.OpUpgrade {
 			c.sayOutcome(result)
 		}
-		c.describe(result.Release)
-		c.sayNotes(result.Release, c.hideNotes)
+		c.describe(record)
+		if c.sayNotes(record, c.hideNotes); record.Notes != result.Release.Notes && !c.hideNotes {
+			c.sayf("\nSecrets are hidden above; \"get notes %s\" shows them.", key.Name)
+		}
 		return nil
 	})
 }
@@ -161,7 +165,7 @@ func (c *deployCommand) rehearse(ctx context.Context, name string, source render
 	if err != nil {
 		return err
 	}
-	rendered, err := source.Render(ctx, render.Input{Name: key.Name, Namespace: key.Namespace, Revision: 1, Values: opts.Values, OwnCRDs: opts.CRDs != action.SkipCRDs})
+	rendered, err := source.Render(ctx, render.Input{Name: key.Name, Namespace: key.Namespace, Revision: 1, Values: opts.Values, Sensitive: opts.Sensitive, OwnCRDs: opts.CRDs != action.SkipCRDs})
 	if err != nil {
 		return err
 	}
@@ -170,7 +174,8 @@ func (c *deployCommand) rehearse(ctx context.Context, name string, source render
 	}
 	now := time.Now()
 	record := &release.Release{Key: key, Revision: 1, Status: release.PendingInstall, FirstDeployed: now, LastDeployed: now,
-		Chart: release.ChartOf(rendered.Chart), Values: opts.Values.Map(), Manifest: rendered.Manifest, Notes: rendered.Notes}
+		Chart: release.ChartOf(rendered.Chart), Values: opts.Values.Map(), Manifest: rendered.Manifest, Notes: rendered.Notes,
+		Sensitive: release.Sensitive{Paths: opts.Sensitive}}
 	for _, h := range rendered.Hooks {
 		record.Hooks = append(record.Hooks, release.Hook{Name: h.GetName(), Kind: h.GetKind(), Path: h.Source, Manifest: h.Text,
 			Events: h.Events, Weight: h.Weight, DeletePolicies: h.DeletePolicies, LogPolicies: h.LogPolicies})
@@ -180,9 +185,7 @@ func (c *deployCommand) rehearse(ctx context.Context, name string, source render
 
 func (c *deployCommand) printDryRun(record *release.Release, summary string) error {
 	record.Description = "Dry run complete"
-	if c.hideSecret {
-		record = report.MaskRecord(record)
-	}
+	record = shownRecord(record, !c.hideSecret)
 	return c.print(c.format, record, func() error {
 		c.describe(record)
 		if summary != "" {
@@ -192,6 +195,13 @@ func (c *deployCommand) printDryRun(record *release.Release, summary string) err
 		c.sayNotes(record, c.hideNotes)
 		return nil
 	})
+}
+
+func shownRecord(record *release.Release, showSecrets bool) *release.Release {
+	if showSecrets {
+		return record
+	}
+	return report.MaskRecord(record)
 }
 
 // sayOutcome tells in a line what an operation did, and what it left behind.

@@ -16,18 +16,22 @@ import (
 
 // reportFlags say how differences are shown. The zero value is masked text.
 type reportFlags struct {
-	format      string
-	showSecrets bool
+	format            string
+	showSecrets, full bool
 }
 
 func (f *reportFlags) register(flags *pflag.FlagSet) {
 	f.format = "text"
 	flags.VarP(choice{&f.format, []string{"text", "markdown", "html", "json", "yaml"}}, "output", "o", "output format: text, markdown, html, json or yaml")
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "show the values of Secrets")
+	flags.BoolVar(&f.full, "full", false, "leave nothing out: show new objects whole, and each object by itself")
 }
 
 // printReport writes r, or for JSON and YAML the data that it was made from.
 func (t *tool) printReport(f reportFlags, r *report.Report, data any) error {
+	if f.full {
+		r = r.Full()
+	}
 	switch f.format {
 	case "markdown":
 		return r.WriteMarkdown(t.stdout, report.MarkdownOptions{})
@@ -125,6 +129,7 @@ func (t *tool) diffCommand() *cobra.Command {
 	deploy.register(t, cmd)
 	preview.registerSave(cmd.Flags())
 	show.register(cmd.Flags())
+	cmd.Flags().BoolVar(&deploy.opts.Explain, "explain", false, "say which value or template line changes each field")
 	plain.register(cmd.Flags())
 	return cmd
 }

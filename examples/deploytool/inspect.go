@@ -37,8 +37,9 @@ func (t *tool) sayNotes(r *release.Release, hidden bool) {
 
 func (t *tool) statusCommand() *cobra.Command {
 	var (
-		format   outputFormat
-		revision int
+		format      outputFormat
+		revision    int
+		showSecrets bool
 	)
 	cmd := &cobra.Command{
 		Use:   "status NAME",
@@ -58,11 +59,13 @@ func (t *tool) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			status.Release = shownRecord(status.Release, showSecrets)
 			return t.print(format, statusOutput{status}, func() error { return t.printStatus(status) })
 		},
 	}
 	format.register(cmd.Flags())
 	cmd.Flags().IntVar(&revision, "revision", 0, "show this revision's record, without looking at objects")
+	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "show the values of Secrets, and the user's values")
 	return cmd
 }
 

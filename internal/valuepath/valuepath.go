@@ -14,3 +14,15 @@ func Format(path []string) string {
 	}
 	return b.String()
 }
+
+// Within reports whether path is at or below one of roots, which are as Format
+// writes them.
+func Within(path []string, roots []string) bool {
+	text := Format(path)
+	for _, root := range roots {
+		if rest, ok := strings.CutPrefix(text, root); ok && (rest == "" || rest[0] == '.' || rest[0] == '[') {
+			return true
+		}
+	}
+	return false
+}

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -121,7 +122,7 @@ func (p *project) withoutPatches(text string) string {
 
 // withoutSecrets hides the literals and values of Secrets that a message quotes.
 func (p *project) withoutSecrets(cause error) error {
-	var secrets []string
+	var secrets redact.Set
 	for path, data := range p.files.content {
 		for doc := range yamltree.Documents(data) {
 			tree, _ := yamltree.Decode(doc.Text, yamltree.Integers)
@@ -130,20 +131,17 @@ func (p *project) withoutSecrets(cause error) error {
 				for _, entry := range generated {
 					entry, _ := entry.(map[string]any)
 					for _, literal := range stringsIn(entry["literals"]) {
-						secrets = append(secrets, literal[strings.Index(literal, "=")+1:])
+						secrets.Add(literal[strings.Index(literal, "=")+1:])
 					}
 				}
 			}
-			for _, key := range []string{"data", "stringData"} {
-				if values, _ := fields[key].(map[string]any); fields["kind"] == "Secret" {
-					for _, value := range values {
-						secrets = append(secrets, fmt.Sprint(value))
-					}
+			for _, secret := range redact.Secrets(fields) {
+				for _, value := range redact.Values(secret) {
+					secrets.Add(value)
 				}
 			}
 		}
 	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	text := cause.Error()
 	// These two go on to quote all of a generator's literals, or a line of its file.
 	if before, _, ok := strings.Cut(text, "literal sources ["); ok {
@@ -151,12 +149,7 @@ func (p *project) withoutSecrets(cause error) error {
 	}
 	text = p.withoutPatches(text)
 	text = regexp.MustCompile(`(?s)line \[[\d ]*\] has invalid utf8 bytes.*`).ReplaceAllString(text, "a line is not UTF-8: save the file in that encoding")
-	for _, secret := range secrets {
-		if len(secret) >= 4 {
-			text = strings.ReplaceAll(text, secret, "(hidden)")
-		}
-	}
-	if text == cause.Error() {
+	if text = secrets.Text(text); text == cause.Error() {
 		return cause
 	}
 	return errors.New(text)

@@ -1,8 +1,6 @@
 package lint
 
 import (
-	"slices"
-
 	"github.com/fairlead-sdk/fairlead/internal/spelling"
 )
 
@@ -27,18 +25,5 @@ func nearest(word string, candidates []string) string {
 	if len(word) > maxWord {
 		return ""
 	}
-	if near := spelling.Nearest(word, candidates, 1); len(near) > 0 {
-		return near[0]
-	}
-	best, longest := "", max(4, len(word)*2/3-1)
-	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
-		n := 0
-		for n < min(len(word), len(candidate)) && word[n] == candidate[n] {
-			n++
-		}
-		if n > longest {
-			best, longest = candidate, n
-		}
-	}
-	return best
+	return spelling.Closest(word, candidates)
 }

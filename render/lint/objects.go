@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -17,7 +18,6 @@ import (
 const (
 	// maxPerObject bounds the findings about one object, each of which is traced.
 	maxPerObject = 50
-	mask         = "***"
 )
 
 // object is a rendered object under inspection.
@@ -193,7 +193,7 @@ func (o *object) findSecrets(ctx context.Context, result *render.Result) {
 func (o *object) trace(ctx context.Context, result *render.Result, f flaw) Finding {
 	f.File, f.Object = o.Source, o.label(cmp.Or(o.GetName(), o.GetGenerateName()))
 	for _, secret := range o.secrets {
-		f.Object, f.Message = strings.ReplaceAll(f.Object, secret, mask), strings.ReplaceAll(f.Message, secret, mask)
+		f.Object, f.Message = strings.ReplaceAll(f.Object, secret, redact.Marker), strings.ReplaceAll(f.Message, secret, redact.Marker)
 	}
 	field := f.Field
 	if f.onKey {
@@ -220,7 +220,7 @@ func (o *object) trace(ctx context.Context, result *render.Result, f flaw) Findi
 	}
 	f.File, f.Line = frame.File, frame.Line
 	shown := cmp.Or(markedLine(e.Rendered), markedLine(e.Frames[0].Excerpt))
-	return f.withKeyMasked(strings.Contains(shown, mask) && !strings.Contains(shown, f.key))
+	return f.withKeyMasked(strings.Contains(shown, redact.Marker) && !strings.Contains(shown, f.key))
 }
 
 // withKeyMasked hides a key that may be a line of a secret that lost its
@@ -231,7 +231,7 @@ func (f flaw) withKeyMasked(hide bool) Finding {
 		if parent == f.Field {
 			parent = ""
 		}
-		hidden := strings.TrimPrefix(parent+"."+mask, ".")
+		hidden := strings.TrimPrefix(parent+"."+redact.Marker, ".")
 		f.Message, f.Field = strings.Replace(f.Message, " "+f.Field, " "+hidden, 1), hidden
 	}
 	return f.Finding

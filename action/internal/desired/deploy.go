@@ -38,6 +38,7 @@ type Deploy struct {
 	AlwaysRender  bool
 	ForceRevision bool
 	Labels        map[string]string
+	Sensitive     []string
 	Options       plan.Options
 }
 
@@ -55,6 +56,7 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 	}
 	next := &release.Release{Key: h.Key, Revision: in.Revision, Values: in.Values.Map(), Method: string(s.Options.Method)}
 	next.Inputs.Ignore = recordedRules(s.Options.Ignore)
+	next.Sensitive.Paths = in.Sensitive
 	if next.Labels, err = recordLabels(h, d.Labels); err != nil {
 		return nil, err
 	}
@@ -85,12 +87,11 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 func (d Deploy) render(ctx context.Context, s *State, current, next *release.Release, r *renderer) (err error) {
 	in := r.in
 	in.Lookup = lookupFunc(r.cache.get)
-	if s.Rendered, err = d.Source.Render(ctx, in); err != nil {
+	s.Source, s.Input = d.Source, in
+	if s.Rendered, err = renderInto(ctx, next, d.Source, in, r.cache); err != nil {
 		return err
 	}
-	s.Objects, s.Warnings = s.Rendered.Objects, s.Rendered.Warnings
-	next.Chart, next.Manifest, next.Notes = release.ChartOf(s.Rendered.Chart), s.Rendered.Manifest, s.Rendered.Notes
-	next.Hooks = recordedHooks(s.Rendered)
+	s.Objects, s.Warnings = s.Rendered.Objects, slices.Concat(s.Rendered.Warnings, unreadValues(ctx, s.Rendered, next.Values))
 	crds, err := d.addCRDs(ctx, s, current)
 	next.Inputs.Source, next.Inputs.APIs = cmp.Or(d.Source.Digest(), unknownSource), s.Rendered.APIsAsked
 	next.Inputs.CRDs, next.Inputs.CRDsNotUpgraded = crds.Kinds, crds.NotUpgraded
@@ -148,6 +149,7 @@ func (d Deploy) Input(ctx context.Context, h *history.History) (render.Input, er
 		OwnCRDs:      d.Options.CRDs != plan.SkipCRDs,
 		Lookup:       d.Lookup,
 	}
+	in.Sensitive = sensitivePaths(h, d.Sensitive)
 	if in.Lookup == nil {
 		in.Lookup = clusterLookup{d.Cluster}
 	}

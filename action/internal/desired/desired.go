@@ -44,7 +44,10 @@ type State struct {
 	// LostKinds are the kinds of crds/ whose deleted CRDs a repair cannot restore.
 	LostKinds []string
 	// Rendered traces fields to templates. It is nil for a stored manifest.
-	Rendered      *render.Result
+	Rendered *render.Result
+	// Source and Input are what Rendered was made from.
+	Source        render.Source
+	Input         render.Input
 	Warnings      []string
 	DroppedValues []string
 
@@ -116,6 +119,7 @@ func rollbackTo(h *history.History, target *release.Release, opts plan.Options) 
 	}
 	next.Inputs.Ignore = recordedRules(opts.Ignore)
 	next.Inputs.Source = cmp.Or(next.Inputs.Source, unknownSource)
+	next.Sensitive.Paths = sensitivePaths(h, target.Sensitive.Paths)
 	for i := range next.Hooks {
 		next.Hooks[i].LastRun = release.HookRun{}
 	}

@@ -19,6 +19,9 @@ func sameSettings(current, next *release.Release) bool {
 	if MethodOf(current) != MethodOf(next) || !maps.Equal(current.Labels, next.Labels) || !sameRules(current.Inputs.Ignore, next.Inputs.Ignore) {
 		return false
 	}
+	if !slices.Equal(current.Sensitive.Paths, next.Sensitive.Paths) {
+		return false
+	}
 	// As JSON, since a record that Helm wrote keeps no number's type.
 	a, errA := json.Marshal(current.Values)
 	b, errB := json.Marshal(next.Values)

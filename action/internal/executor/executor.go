@@ -31,6 +31,8 @@ type Executor struct {
 
 // Observer hears what a run does. Its methods are called concurrently.
 type Observer interface {
+	// Mask returns an error without the release's secrets.
+	Mask(err error) error
 	Changed(o *plan.Object, made *apply.Change)
 	Left(leftover plan.Leftover)
 	HookStarted(hook *plan.Hook)
@@ -113,7 +115,7 @@ func (r *Run) recordFailure(cause error) error {
 	switch {
 	case r.lock.Lost(): // its next holder closes the record
 	case r.records.Added && r.records.Record.Status.IsPending():
-		if err = r.records.Fail(cause); err == nil && stopped == nil && !errors.Is(cause, history.ErrOvertaken) {
+		if err = r.records.Fail(r.observer.Mask(cause)); err == nil && stopped == nil && !errors.Is(cause, history.ErrOvertaken) {
 			if err := r.records.PruneFailures(); err != nil {
 				r.observer.Warn(fmt.Sprintf("pruning the history: %v", err))
 			}

@@ -26,6 +26,9 @@ type Options struct {
 	RecreateOnly []apply.Selector   `json:"recreateOnly,omitempty"`
 	Ignore       []apply.IgnoreRule `json:"ignore,omitempty"`
 
+	// Explain changes only what a plan says.
+	Explain bool `json:"-"`
+
 	Wait           string        `json:"wait,omitempty"`
 	Timeout        time.Duration `json:"timeoutNanoseconds,omitempty"`
 	NoHooks        bool          `json:"noHooks,omitempty"`

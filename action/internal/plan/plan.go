@@ -103,6 +103,15 @@ type Object struct {
 	Deferred string
 	// Stays says why the object is left as it is.
 	Stays string
+	// Contents is what deleting a Namespace or CRD takes with it.
+	Contents Contents
+}
+
+// Contents are objects that go with another, and that the plan does not delete itself.
+type Contents struct {
+	Objects []apply.Ref
+	// Unknown is set if they could not be listed.
+	Unknown bool
 }
 
 // Changes reports whether the object is to be written or deleted.

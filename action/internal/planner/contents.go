@@ -20,8 +20,9 @@ import (
 )
 
 // checkContents is the gate's check of a Namespace or CRD, whose deletion takes
-// all that is in it, or of its kind. It returns why the container stays, or "".
-func (sc *scope) checkContents(ctx context.Context, g gate, container *unstructured.Unstructured, dropped []*plan.Object) string {
+// all that is in it, or of its kind. It returns why the container stays, or ""
+// and what goes with it.
+func (sc *scope) checkContents(ctx context.Context, g gate, container *unstructured.Unstructured, dropped []*plan.Object) (string, plan.Contents) {
 	kind := kinds.DefinedBy(container.Object)
 	holds := func(ref apply.Ref) bool {
 		return ref.GroupKind() == kind || kind.Empty() && ref.Namespace == container.GetName()
@@ -29,7 +30,7 @@ func (sc *scope) checkContents(ctx context.Context, g gate, container *unstructu
 	wanted := slices.DeleteFunc(slices.Collect(maps.Keys(g.wanted)), func(ref apply.Ref) bool { return !holds(ref) })
 	if len(wanted) > 0 {
 		first := slices.MinFunc(wanted, func(a, b apply.Ref) int { return strings.Compare(a.String(), b.String()) })
-		return fmt.Sprintf("%s, which is still wanted, would go with it", first)
+		return fmt.Sprintf("%s, which is still wanted, would go with it", first), plan.Contents{}
 	}
 	c := contents{key: sc.key, deleted: map[apply.Ref]bool{}, orphans: sc.options.Cascade == plan.CascadeOrphan,
 		isOwnHook: func(ref apply.Ref) bool { return sc.isOwnHook(ref, nil) },
@@ -38,12 +39,9 @@ func (sc *scope) checkContents(ctx context.Context, g gate, container *unstructu
 		}}
 	for _, o := range dropped {
 		if holds(o.Ref) && o.Stays != "" && o.Stays != leftAsHook {
-			return fmt.Sprintf("%s, which stays, would go with it", o.Ref)
+			return fmt.Sprintf("%s, which stays, would go with it", o.Ref), plan.Contents{}
 		}
 		c.deleted[o.Ref] = o.Stays == ""
-	}
-	if sc.options.DeleteContents {
-		return ""
 	}
 	var objects []*unstructured.Unstructured
 	var err error
@@ -52,13 +50,16 @@ func (sc *scope) checkContents(ctx context.Context, g gate, container *unstructu
 	} else {
 		objects, err = sc.cluster.ListMetadata(ctx, kind.WithVersion(""), "")
 	}
+	if sc.options.DeleteContents {
+		return "", plan.Contents{Objects: c.unplanned(objects), Unknown: err != nil}
+	}
 	if err != nil {
-		return fmt.Sprintf("what it holds could not be listed: %v", err)
+		return fmt.Sprintf("what it holds could not be listed: %v", err), plan.Contents{}
 	}
 	if other := c.firstThatStays(objects); other != nil {
-		return fmt.Sprintf("%s, which is not this release's, would go with it", apply.RefOf(other))
+		return fmt.Sprintf("%s, which is not this release's, would go with it", apply.RefOf(other)), plan.Contents{}
 	}
-	return ""
+	return "", plan.Contents{Objects: c.unplanned(objects)}
 }
 
 // contents decides whether the objects in a container would go in any case.
@@ -72,6 +73,17 @@ type contents struct {
 
 	listed map[types.UID]*unstructured.Unstructured
 	going  map[types.UID]bool
+}
+
+// unplanned returns the objects that the plan does not name as deletions.
+func (c contents) unplanned(objects []*unstructured.Unstructured) []apply.Ref {
+	var refs []apply.Ref
+	for _, o := range objects {
+		if ref := apply.RefOf(o); !c.deleted[ref] && !c.isAutomatic(o) && !c.isOwnRecord(o) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
 }
 
 func (c contents) firstThatStays(objects []*unstructured.Unstructured) *unstructured.Unstructured {

@@ -37,7 +37,7 @@ func (sc *scope) decideDeletions(ctx context.Context, g gate, objects, all []*pl
 	}
 	reasons := make([]string, len(containers))
 	err := parallel.Each(ctx, len(containers), sc.workers, func(i int) error {
-		reasons[i] = sc.checkContents(ctx, g, containers[i].Live, all)
+		reasons[i], containers[i].Contents = sc.checkContents(ctx, g, containers[i].Live, all)
 		return nil
 	})
 	for i, o := range containers {

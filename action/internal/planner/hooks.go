@@ -214,7 +214,7 @@ func (sc *scope) decideReplacement(ctx context.Context, g gate, h *plan.Hook) er
 func (sc *scope) reasonToKeepHook(ctx context.Context, g gate, c candidate) string {
 	reason := g.reasonToKeep(c)
 	if reason == "" && kinds.RoleOf(c.ref.GroupKind()) == kinds.Container {
-		return sc.checkContents(ctx, g, c.live, nil)
+		reason, _ = sc.checkContents(ctx, g, c.live, nil)
 	}
 	return reason
 }

@@ -1,0 +1,66 @@
+package desired
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/sensitive"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/render"
+)
+
+// Render renders a source with no history, and returns it as a record too.
+func Render(ctx context.Context, source render.Source, in render.Input) (*release.Release, *render.Result, error) {
+	key := release.Key{Name: cmp.Or(in.Name, "release-name"), Namespace: cmp.Or(in.Namespace, "default")}
+	r := &release.Release{Key: key, Values: in.Values.Map(), Sensitive: release.Sensitive{Paths: in.Sensitive}}
+	cache := newLookupCache(in.Lookup)
+	if in.Lookup != nil {
+		in.Lookup = lookupFunc(cache.get)
+	}
+	rendered, err := renderInto(ctx, r, source, in, cache)
+	return r, rendered, err
+}
+
+// renderInto gives a record what a source renders. in's lookups go through cache.
+func renderInto(ctx context.Context, r *release.Release, source render.Source, in render.Input, cache *lookupCache) (*render.Result, error) {
+	rendered, err := source.Render(ctx, in)
+	if err != nil {
+		return nil, sensitive.Sources{Records: []*release.Release{r}}.Set().Error(err)
+	}
+	r.Chart, r.Manifest, r.Notes, r.Hooks = release.ChartOf(rendered.Chart), rendered.Manifest, rendered.Notes, recordedHooks(rendered)
+	r.Sensitive.LookedUp = sensitive.Used(secretsRead(cache), rendered)
+	return rendered, nil
+}
+
+// secretsRead returns the values of the Secrets that lookups found.
+func secretsRead(cache *lookupCache) (values []string) {
+	for _, q := range cache.asked() {
+		if q.Kind != "Secret" {
+			continue
+		}
+		secrets := []map[string]any{cache.answer(q)}
+		if q.Name == "" {
+			secrets = nested.Maps(secrets[0], "items")
+		}
+		for _, secret := range secrets {
+			if q.Name != "" || nested.Text(secret, "type") != "helm.sh/release.v1" {
+				values = append(values, redact.Values(secret)...)
+			}
+		}
+	}
+	return values
+}
+
+// sensitivePaths adds the paths that the release has marked before.
+func sensitivePaths(h *history.History, given []string) []string {
+	paths := slices.Clone(given)
+	for _, r := range h.Records() {
+		paths = append(paths, r.Sensitive.Paths...)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
