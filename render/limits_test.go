@@ -135,7 +135,7 @@ func TestCancellingStopsARender(t *testing.T) {
 // These need more than the small limits above allow before they go wrong.
 func TestLibrariesAreBounded(t *testing.T) {
 	t.Parallel()
-	limits := Limits{Size: 8 << 20, Items: 20_000, Memory: 8 << 20, Steps: 1_000_000}
+	limits := Limits{Size: 8 << 20, Items: 20_000, Memory: 8 << 20, Steps: 250_000}
 	for text, want := range map[string]string{
 		`{{ printf "a: &a %s\nb: [%s]" (repeat 100000 "x") (repeat 4000 "*a,") | fromYaml }}`:                                   "aliases",
 		`{{ printf "- &a !!binary %s\n- [%s]" (repeat 25000 "QUJD") (repeat 4000 "*a,") | fromYamlArray }}`:                     "aliases",

@@ -10,6 +10,9 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"sigs.k8s.io/kustomize/api/provider"
+
+	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
@@ -68,11 +71,15 @@ func TestRunawayBuildsAreRefused(t *testing.T) {
 			}
 		})
 	}
+}
 
-	source, _ := render.ReadManifests("a.yaml", strings.NewReader(smallObject+"s: {t: "+strings.Repeat("a", 1<<20)+"}"), render.ManifestOptions{})
-	patch := Patch{Target: Target{Name: "a"}, Text: numbered(40, "- {op: copy, from: /s, path: /s/cTHIS}\n")}
-	if _, err := render.PostRender(source, Patches(patch)).Render(t.Context(), render.Input{}); !errors.As(err, new(*render.LimitError)) {
-		t.Errorf("copies in a post-renderer: got %.200v", err)
+func TestPatchMeasuresAnObjectBeforeEachCopy(t *testing.T) {
+	for copies, refused := range map[int]bool{3: false, 40: true} {
+		r, _ := provider.NewDepProvider().GetResourceFactory().FromBytes([]byte(smallObject))
+		patch, _ := yamltree.Decode([]byte(numbered(copies, "- {op: copy, from: /x, path: /x/cTHIS}\n")), yamltree.Integers)
+		if err := applyOperations(t.Context(), r, patch, 10_000); errors.As(err, new(*render.LimitError)) != refused || !refused && err != nil {
+			t.Errorf("%d copies: got %v", copies, err)
+		}
 	}
 }
 

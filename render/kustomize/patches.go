@@ -59,16 +59,16 @@ func Patches(patches ...Patch) render.PostRenderer {
 }
 
 // applyOperations applies a JSON patch. Each copy operation can double the
-// object, so that is measured before each.
-func applyOperations(ctx context.Context, r *resource.Resource, patch any) error {
+// object, so it must have at most so many bytes before each.
+func applyOperations(ctx context.Context, r *resource.Resource, patch any, most int) error {
 	operations, isList := patch.([]any)
 	if !isList {
 		return errors.New("it is neither a map nor a list of operations")
 	}
 	for len(operations) > 0 && ctx.Err() == nil {
 		copied := slices.IndexFunc(operations, func(op any) bool { return fieldAt(op, "op") == "copy" })
-		if copied >= 0 && nodeBytes(r.YNode()) > maxCopiedBytes/2 {
-			return limit.Exceeded("the size of an object before a copy operation, in bytes,", maxCopiedBytes/2)
+		if copied >= 0 && nodeBytes(r.YNode()) > most {
+			return limit.Exceeded("the size of an object before a copy operation, in bytes,", most)
 		}
 		count := cmp.Or(copied+1, len(operations))
 		text, err := json.Marshal(operations[:count])
@@ -100,7 +100,7 @@ func (p Patch) apply(ctx context.Context, objects []*unstructured.Unstructured) 
 	if err != nil {
 		return nil, err
 	}
-	t, edit := p.Target, func(r *resource.Resource) error { return applyOperations(ctx, r, tree) }
+	t, edit := p.Target, func(r *resource.Resource) error { return applyOperations(ctx, r, tree, maxCopiedBytes/2) }
 	fields, isMerge := tree.(map[string]any)
 	switch {
 	case isMerge && len(slices.Collect(yamltree.Documents([]byte(p.Text)))) > 1:
