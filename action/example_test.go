@@ -77,6 +77,18 @@ func ExampleClient_Deploy() {
 	// 2 deployed
 }
 
+func ExampleClient_Deploy_unchanged() {
+	client, source, _ := installed()
+	result, err := client.Deploy(ctx, key, source, action.DeployOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if !result.NewRevision && len(result.Changes) == 0 {
+		fmt.Println("nothing was written")
+	}
+	// Output: nothing was written
+}
+
 func ExampleClient_Install() {
 	client, source, _ := installed()
 	_, err := client.Install(ctx, key, source, action.DeployOptions{})
