@@ -41,6 +41,9 @@ type Document struct {
 func Documents(stream []byte) iter.Seq[Document] {
 	// These decoders replace what they cannot read, and so never fail.
 	stream, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), stream)
+	if bytes.IndexByte(stream, '\n') < 0 { // YAML also takes a lone CR for the end of a line
+		stream = bytes.ReplaceAll(stream, []byte("\r"), []byte("\n"))
+	}
 	return func(yield func(Document) bool) {
 		counted, line := 0, 1
 		for offset, text := range Split(string(stream), new(markers).separator) {

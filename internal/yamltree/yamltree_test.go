@@ -110,6 +110,7 @@ func TestDocuments(t *testing.T) {
 		"": "",
 		"\ufeffa: 1\r\n---\r\n\r\n--- # c\r\nb: 2": `1"a: 1\r\n" 5"b: 2" `,
 		"a: |\n  ---\n----: 1\n...\nb: 2\n":        `1"a: |\n  ---\n----: 1\n" 5"b: 2\n" `,
+		"a: 1\r---\rb: 2\r":                        `1"a: 1\n" 3"b: 2\n" `,
 		"# c\n--- {a: 1}\n---\n":                   `1"# c\n" 2"--- {a: 1}\n" `,
 		"%YAML 1.1\n---\na: 1\n---\nb: 2\n":        `1"%YAML 1.1\n---\na: 1\n" 5"b: 2\n" `,
 		"\xff\xfea\x00:\x00 \x001\x00":             `1"a: 1" `,
