@@ -2,6 +2,7 @@ package report_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -45,7 +46,9 @@ func TestPublicChartsGiveShortReports(t *testing.T) {
 			if _, err := client.Deploy(t.Context(), key, source, action.DeployOptions{Run: action.RunOptions{NoHooks: true}}); err != nil {
 				t.Skipf("this cluster cannot run it: %.200v", err)
 			}
-			if plan, err = client.PlanDeploy(t.Context(), key, nextVersion(t, c), action.DeployOptions{}); plan == nil {
+			if plan, err = client.PlanDeploy(t.Context(), key, nextVersion(t, c), action.DeployOptions{}); errors.Is(err, render.ErrRejected) {
+				t.Skipf("it cannot be upgraded with its defaults: %.200v", err)
+			} else if plan == nil {
 				t.Fatal(err)
 			}
 			check("upgrade", plan)
