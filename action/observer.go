@@ -143,6 +143,7 @@ func (o *observer) Status(s apply.Status) {
 }
 
 func (o *observer) Log(line apply.LogLine) {
+	line.Text = o.hidden().Text(line.Text)
 	o.send(Event{Type: EventLog, Object: line.Object, Log: line, Message: line.String()}, nil)
 }
 

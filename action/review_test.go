@@ -150,3 +150,20 @@ func TestUnreadValuesAreWarnedOf(t *testing.T) {
 		}
 	}
 }
+
+func TestTheServersWordsHoldNoSecret(t *testing.T) {
+	r := newRig(t)
+	source := r.source(`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {url: "db://me@host/?k={{ .Values.k }}"}}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: c, labels: {k: "{{ .Values.k }}"}}}`)
+	for _, noPreflight := range []bool{false, true} {
+		_, err := r.try(source, action.DeployOptions{Values: r.values("k=made-up!value"), Apply: action.ApplyOptions{NoPreflight: noPreflight}})
+		refused := as[*apply.RefusedError](t, err)
+		shown := fmt.Sprint(err, refused, refused.Causes, errors.Unwrap(refused))
+		if noPreflight {
+			shown += must(r.client.Get(t.Context(), r.key, 0))(t).Description
+		}
+		if strings.Contains(shown, "made-up") || !strings.Contains(refused.Message, "(hidden)") {
+			t.Errorf("got %s", shown)
+		}
+	}
+}

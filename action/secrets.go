@@ -18,8 +18,7 @@ import (
 // secretsOf returns what must not show of an operation. They are collected when
 // first needed, which a plan with nothing to say never does. planned may be nil.
 func secretsOf(h *history.History, state *desired.State, planned *plan.Plan) func() *redact.Set {
-	// The executor changes the plan's record as hooks run.
-	sources := sensitive.Sources{Records: append(h.Records(), history.Copy(state.Record))}
+	sources := sensitive.Sources{Records: append(h.Records(), state.Record)}
 	if state.Rendered != nil {
 		sources.Defaults = state.Rendered.Chart.Values
 	}

@@ -267,13 +267,7 @@ func (l layout) images(objects []object) list {
 			images.Items = append(images.Items, fmt.Sprintf("and %d more", len(users)-most))
 			break
 		}
-		text := "new " + image.After
-		if name := image.After[:strings.LastIndexByte(image.After, ':')+1]; image.Before != "" && strings.HasPrefix(image.Before, name) {
-			text = image.Before + " → " + image.After[len(name):]
-		} else if image.Before != "" {
-			text = image.Before + " → " + image.After
-		}
-		images.Items = append(images.Items, oneLine(text)+"  ("+l.some(users[image], 1)+")")
+		images.Items = append(images.Items, oneLine(imageText(image))+"  ("+l.some(users[image], 1)+")")
 	}
 	return images
 }
@@ -288,3 +282,26 @@ func (e *entry) Remarks() string {
 
 // HasBody reports whether there is more to an entry than its name.
 func (e *entry) HasBody() bool { return len(e.Names)+len(e.Notes)+len(e.Conflicts)+len(e.Fields) > 0 }
+
+// imageText names the repository once, and cuts digests where that hides no change.
+func imageText(image action.ImageChange) string {
+	const digits = 12
+	short := func(name string) string {
+		if at := strings.Index(name, "@sha256:") + len("@sha256:"); at >= len("@sha256:") && len(name) > at+digits {
+			return name[:at+digits] + "…"
+		}
+		return name
+	}
+	before, after := image.Before, image.After
+	if short(before) != short(after) {
+		before, after = short(before), short(after)
+	}
+	if before == "" {
+		return "new " + after
+	}
+	name, _, _ := strings.Cut(after, "@")
+	if colon := strings.LastIndexByte(name, ':'); colon > strings.LastIndexByte(name, '/') && strings.HasPrefix(before, name[:colon+1]) {
+		after = after[colon+1:]
+	}
+	return before + " → " + after
+}

@@ -234,3 +234,36 @@ func BenchmarkReport(b *testing.B) {
 		})
 	}
 }
+
+func TestImagesAreSummarised(t *testing.T) {
+	one, two := "@sha256:"+strings.Repeat("1", 64), "@sha256:"+strings.Repeat("2", 64)
+	for _, c := range [][3]string{
+		{"host:5000/web:1" + one, "host:5000/web:2" + two, "host:5000/web:1@sha256:111111111111… → 2@sha256:222222222222…"},
+		{"host:5000/web", "host:5000/api", "host:5000/web → host:5000/api"},
+	} {
+		thing := apply.Ref{Group: "example.test", Kind: "Thing", Name: "a"}
+		wantText(t, asText(t, reportOf(thing, tree{"spec": tree{"image": c[0]}}, tree{"spec": tree{"image": c[1]}}), false), "Images:\n  "+c[2])
+	}
+}
+
+func TestDeferredRefusalsAreDataAndShown(t *testing.T) {
+	client, _ := newClient(t)
+	plan := must(client.PlanDeploy(t.Context(), key, chartOf(t, "templates/a.yaml", `
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.example.test}, spec: {group: example.test, scope: Namespaced,
+  names: {kind: Thing, plural: things}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}
+---
+{apiVersion: example.test/v1, kind: Thing, metadata: {name: a}}`), action.DeployOptions{}))(t)
+	if refusal := plan.Changes[1].Refusal; refusal == nil || refusal.Reason != apply.ReasonUnknownKind || refusal.Retry == "" {
+		t.Fatalf("got %+v", refusal)
+	}
+	r := report.Plan(plan)
+	for _, got := range []string{asText(t, r, false), asMarkdown(t, r, 0), written(t, r.WriteHTML)} {
+		wantText(t, got, "Thing default/a", "refused for now: the cluster does not serve kind Thing", "tried again")
+	}
+}
+
+func TestAShiftedListShowsOnlyWhatComesAndGoes(t *testing.T) {
+	spec := func(items ...any) tree { return tree{"spec": tree{"items": items}} }
+	r := reportOf(ref("Thing", "a"), spec("old", "keep", "--level=1", tree{"name": "a", "v": "1"}), spec("keep", "--level=2", tree{"name": "a", "v": "2"}, "new"))
+	wantText(t, asText(t, r, false), "items[0]\n    - old\n", "items[1]\n    - --level=1\n    + --level=2", "items[2].v", "items[3]\n    + new", "not keep")
+}
