@@ -66,13 +66,14 @@ func (f *conflictFinder) object(n *node, desired, live map[string]any, owners []
 
 func (f *conflictFinder) list(n *node, desired, liveItems []any, owners []record, found []Conflict) []Conflict {
 	live := n.index(liveItems)
+	repeats := slices.ContainsFunc(live.ids, func(id string) bool { return firstOfItsKey(id) != id })
 	for i, want := range desired {
 		if blanksKey(n, asMap(want)) {
 			continue
 		}
 		id := n.id(want)
 		var have side
-		if !live.has(id + "#1") { // an item that is there twice is replaced as a new one
+		if !repeats || !live.has(id+"#1") { // an item that is there twice is replaced as a new one
 			have.value, have.present = live.get(id)
 		}
 		f.at.push(n.step(want, i))

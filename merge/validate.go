@@ -88,16 +88,21 @@ func (v *validator) object(n *node, fields map[string]any) (first error) {
 }
 
 func (v *validator) list(n *node, items []any) (err error) {
-	seen := make(map[string]bool, len(items))
+	var seen map[string]bool
+	if v.uniqueKeys {
+		seen = make(map[string]bool, len(items))
+	}
 	for i := 0; i < len(items) && err == nil; i++ {
 		v.at.push(n.step(items[i], i))
 		switch id := n.id(items[i]); {
 		case id == "":
 			err = v.fail(fmt.Sprintf("the item must be a map with the keys %q", n.keys))
-		case v.uniqueKeys && seen[id]:
+		case seen[id]:
 			err = v.fail(listedTwice)
 		default:
-			seen[id] = true
+			if seen != nil {
+				seen[id] = true
+			}
 			err = v.value(n.elem, items[i])
 		}
 		v.at.pop()
