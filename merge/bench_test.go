@@ -36,7 +36,7 @@ func BenchmarkDeployment(b *testing.B) {
 
 func mustProve(live, desired object) error {
 	if !Unchanged(live, desired, us, Options{}) {
-		return fmt.Errorf("%s is not proved", nameOf(desired))
+		return fmt.Errorf("%s is not proved", kindAndName(desired))
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func check(t testing.TB, err error) {
 func show(v any) string     { return string(appendJSON(nil, v)) }
 func clone(o object) object { return asMap(deepCopy(o)) }
 
-func nameOf(o object) string {
+func kindAndName(o object) string {
 	return fmt.Sprint(o["kind"], " ", asMap(o["metadata"])["name"])
 }
 

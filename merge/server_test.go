@@ -146,7 +146,7 @@ func wantSettled(t *testing.T, live, desired object, opts Options) {
 	check(t, err)
 	wantLines(t, changeLines(drift))
 	if !Unchanged(live, desired, us, opts) {
-		t.Errorf("%s is not proved unchanged right after an apply", nameOf(desired))
+		t.Errorf("%s is not proved unchanged right after an apply", kindAndName(desired))
 	}
 }
 
@@ -158,9 +158,9 @@ func (s server) verifyProof(t *testing.T, live, desired object, opts Options) (p
 	}
 	result, err := s.apply(desired, us, true, metav1.DryRunAll)
 	if err != nil {
-		t.Errorf("%s was proved unchanged, but the server says: %v\n%s", nameOf(desired), err, show(desired))
+		t.Errorf("%s was proved unchanged, but the server says: %v\n%s", kindAndName(desired), err, show(desired))
 	} else if changes := Diff(live, result, opts); len(changes) > 0 {
-		t.Errorf("%s was proved unchanged, but the server makes %q\n%s", nameOf(desired), changeLines(changes), show(desired))
+		t.Errorf("%s was proved unchanged, but the server makes %q\n%s", kindAndName(desired), changeLines(changes), show(desired))
 	}
 	return true
 }
@@ -197,7 +197,7 @@ func testUnchangedIsNeverWrong(t *testing.T, s server) {
 	var edits, proofs int
 	for i, desired := range load(t, "objects.yaml") {
 		var opts Options
-		if nameOf(desired) == "Widget described" {
+		if kindAndName(desired) == "Widget described" {
 			opts.Schema = widgetSchema(t)
 		}
 		r := rand.New(rand.NewPCG(1, uint64(i)))
@@ -380,7 +380,7 @@ func testSchemaFromOpenAPI(t *testing.T, s server) {
 		return err
 	})
 	objects := load(t, "objects.yaml")
-	desired := objects[slices.IndexFunc(objects, func(o object) bool { return nameOf(o) == "Widget described" })]
+	desired := objects[slices.IndexFunc(objects, func(o object) bool { return kindAndName(o) == "Widget described" })]
 	live, err := s.apply(desired, us, false)
 	check(t, err)
 	wantSettled(t, live, desired, Options{Schema: schema})
@@ -438,12 +438,12 @@ func TestCorpus(t *testing.T) {
 			}
 			opts := Options{Schema: schemas[fmt.Sprint(desired["apiVersion"], desired["kind"])]}
 			if drift, err := Drift(live, desired, opts); err != nil || len(drift) > 0 {
-				t.Errorf("%s: %s: false drift: %v %q", name, nameOf(desired), err, changeLines(drift))
+				t.Errorf("%s: %s: false drift: %v %q", name, kindAndName(desired), err, changeLines(drift))
 			}
 			if applied++; Unchanged(live, desired, us, opts) {
 				proved++
 			} else {
-				t.Logf("%s: %s is not proved", name, nameOf(desired))
+				t.Logf("%s: %s is not proved", name, kindAndName(desired))
 			}
 			if desired["kind"] == "CustomResourceDefinition" {
 				addSchemas(t, schemas, desired)
