@@ -27,7 +27,7 @@ var mayLink = map[string][]string{
 var (
 	// optIn is linked only by a program that imports it, or a package that needs it.
 	optIn = strings.Fields(`chart/repo chart/oci chart/fetch chart/deps chart/provenance render/kustomize render/lint
-		storage/postgres storage/helm2 storage/storagetest apply/memcluster action/report action/settings action/migrate
+		storage/postgres storage/helm2 storage/storagetest apply/memcluster action/report action/stack action/settings action/migrate
 		oras.land github.com/google/go-containerregistry github.com/jackc github.com/ProtonMail sigs.k8s.io/kustomize`)
 	// slowToStart registers every Kubernetes type when a program starts.
 	slowToStart = strings.Fields(`k8s.io/client-go/kubernetes k8s.io/client-go/discovery k8s.io/client-go/dynamic k8s.io/client-go/restmapper`)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -33,6 +34,32 @@ func (c *Client) Upgrade(ctx context.Context, key release.Key, source render.Sou
 // PlanDeploy returns what [Client.Deploy] would do, and writes nothing.
 func (c *Client) PlanDeploy(ctx context.Context, key release.Key, source render.Source, opts DeployOptions) (*Plan, error) {
 	return c.preview(ctx, c.deployment("", key, source, opts))
+}
+
+// PlanDeployAfter is [Client.PlanDeploy] as if the earlier plans, of other
+// releases, had been executed: their Namespaces count as there, their CRDs are in
+// the capabilities, and a refusal that their changes may end is deferred. Execute
+// the result only after them. Package stack builds on it.
+func (c *Client) PlanDeployAfter(ctx context.Context, key release.Key, source render.Source, opts DeployOptions, earlier []*Plan) (*Plan, error) {
+	changes := desired.Earlier{}
+	for _, p := range earlier {
+		if p == nil || p.revealed == nil {
+			return nil, fmt.Errorf("%w: an earlier plan was not made by a Client or by ReadPlan", ErrInvalidOptions)
+		}
+		for _, change := range p.revealed() {
+			changes = append(changes, &change.Change)
+		}
+	}
+	return c.preview(ctx, c.deploymentAfter(changes, "", key, source, opts))
+}
+
+// Lookup returns what answers the templates' lookups by default, for a
+// [DeployOptions.Lookup] that wraps it.
+func (c *Client) Lookup() render.Lookup {
+	if c == nil {
+		return desired.ClusterLookup((*apply.Client)(nil))
+	}
+	return desired.ClusterLookup(c.cluster)
 }
 
 // PlanInstall returns what [Client.Install] would do, and writes nothing.
@@ -73,8 +100,13 @@ func (c *Client) deploy(source render.Source, opts DeployOptions) desired.Deploy
 
 // deployment requests an install or an upgrade; only, if set, rules out the other.
 func (c *Client) deployment(only Operation, key release.Key, source render.Source, opts DeployOptions) request {
+	return c.deploymentAfter(nil, only, key, source, opts)
+}
+
+func (c *Client) deploymentAfter(earlier desired.Earlier, only Operation, key release.Key, source render.Source, opts DeployOptions) request {
 	opts.AlwaysRender = opts.AlwaysRender || only != ""
 	deploy := c.deploy(source, opts)
+	deploy.Earlier = earlier
 	r := request{key: key, op: cmp.Or(only, OpUpgrade), options: deploy.Options, approve: opts.Approve, onEvent: opts.OnEvent}
 	if source == nil {
 		r.invalid = fmt.Errorf("%w: the source is nil", ErrInvalidOptions)

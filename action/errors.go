@@ -11,7 +11,9 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/action/internal/planfile"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/graph"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 	"github.com/fairlead-sdk/fairlead/storage"
@@ -34,7 +36,7 @@ var (
 	// Nothing was written.
 	ErrOtherCluster = errors.New("the plan was made against another cluster")
 	// ErrBadPlan means that a saved plan is damaged, or of a newer format.
-	ErrBadPlan = errors.New("cannot read the saved plan")
+	ErrBadPlan = planfile.ErrBad
 	// ErrOvertaken means that Helm, which knows no lock, rolled back or
 	// uninstalled the release during the operation.
 	ErrOvertaken = history.ErrOvertaken
@@ -126,6 +128,14 @@ func (e *HookError) Error() string { return (*plan.HookError)(e).Error() }
 
 func (e *HookError) Unwrap() error { return e.Err }
 
+// CycleError reports objects, or releases of a stack, that wait for one another.
+type CycleError struct {
+	// Path begins and ends with the same name. Each needs the next.
+	Path []string
+}
+
+func (e *CycleError) Error() string { return (&graph.CycleError[string]{Path: e.Path}).Error() }
+
 // publicError replaces the errors of the planner and the executor by the
 // documented types. They come bare, or joined.
 //
@@ -143,6 +153,12 @@ func publicError(err error) error {
 		return &HookError{Event: e.Event, Object: e.Object, Source: e.Source, Logs: e.Logs, Err: publicError(e.Err)}
 	case *plan.OwnershipError:
 		return (*OwnershipError)(e)
+	case *graph.CycleError[apply.Ref]:
+		cycle := &CycleError{}
+		for _, ref := range e.Path {
+			cycle.Path = append(cycle.Path, ref.String())
+		}
+		return cycle
 	case plan.MissingPermissions:
 		missing := &PermissionError{}
 		for _, p := range e {

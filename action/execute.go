@@ -20,21 +20,12 @@ import (
 // moved, or the changes would no longer be the reviewed ones, it writes nothing
 // and gives [ErrStalePlan]. On another cluster it gives [ErrOtherCluster].
 func (c *Client) Execute(ctx context.Context, plan *Plan, opts ExecuteOptions) (*Result, error) {
-	if plan == nil || plan.state == nil {
-		return nil, fmt.Errorf("%w: the plan was not made by a Client or by ReadPlan", ErrInvalidOptions)
-	}
-	if plan.blocked != nil {
-		return nil, plan.blocked
+	if err := plan.executable(); err != nil {
+		return nil, err
 	}
 	return c.perform(ctx, request{key: plan.state.Record.Key, op: Operation(plan.state.Verb), options: plan.state.Options, onEvent: opts.OnEvent,
 		desire: func(ctx context.Context, h *history.History) (*desired.State, error) {
-			if err := c.checkCluster(ctx, h.Key, plan.cluster); err != nil {
-				return nil, err
-			}
-			if !slices.Equal(h.Versions(), plan.basis) {
-				return nil, fmt.Errorf("%w: the history of %s has changed", ErrStalePlan, h.Key)
-			}
-			return plan.reviewedState(h), nil
+			return plan.reviewedState(h), c.checkBasis(ctx, plan, h)
 		},
 		check: func(now *Plan) error {
 			if what := plan.differsFrom(now); what != "" {
@@ -42,6 +33,37 @@ func (c *Client) Execute(ctx context.Context, plan *Plan, opts ExecuteOptions) (
 			}
 			return nil
 		}})
+}
+
+// CheckPlan returns the error that [Client.Execute] would give for a plan of
+// another cluster, or one whose release has a new history. It reads no object of
+// the release, and writes nothing.
+func (c *Client) CheckPlan(ctx context.Context, plan *Plan) error {
+	if err := plan.executable(); err != nil {
+		return err
+	}
+	h, err := c.load(ctx, request{key: plan.state.Record.Key})
+	if err != nil {
+		return err
+	}
+	return c.checkBasis(ctx, plan, h)
+}
+
+func (p *Plan) executable() error {
+	if p == nil || p.state == nil {
+		return fmt.Errorf("%w: the plan was not made by a Client or by ReadPlan", ErrInvalidOptions)
+	}
+	return p.blocked
+}
+
+func (c *Client) checkBasis(ctx context.Context, p *Plan, h *history.History) error {
+	if err := c.checkCluster(ctx, h.Key, p.cluster); err != nil {
+		return err
+	}
+	if !slices.Equal(h.Versions(), p.basis) {
+		return fmt.Errorf("%w: the history of %s has changed", ErrStalePlan, h.Key)
+	}
+	return nil
 }
 
 // yieldedField is a conflict in an object that, once it was yielded, needed no write.
@@ -53,6 +75,7 @@ type yieldedField struct {
 // reviewedState returns the plan's own desired state, with conflicts decided as they were.
 func (p *Plan) reviewedState(h *history.History) *desired.State {
 	state := *p.state
+	state.Earlier = nil // it has happened by now, or the plan is stale
 	if stored := h.Loaded(state.Record.Revision); stored != nil && !state.NewRevision {
 		state.Record = history.Copy(stored)
 		state.Record.Inputs.InstallOnly = p.state.Record.Inputs.InstallOnly // which an older record lacks
@@ -77,18 +100,27 @@ func (p *Plan) differsFrom(later *Plan) string {
 	if !slices.Equal(p.basis, later.basis) {
 		return "the history"
 	}
-	reviewed := map[apply.Ref]string{}
+	reviewed := map[apply.Ref]Change{}
 	for _, change := range p.revealed() {
-		reviewed[change.Object] = change.fingerprint()
+		reviewed[change.Object] = change
 	}
 	for _, change := range later.revealed() {
-		if change.fingerprint() != reviewed[change.Object] {
+		was := reviewed[change.Object]
+		if was.Deferred != "" && change.Deferred == "" { // its fields were only predicted
+			was.Fields = change.Fields
+		}
+		if change.fingerprint() != was.fingerprint() {
 			return change.Object.String()
 		}
 		delete(reviewed, change.Object)
 	}
-	if p.state.Verb == desired.Install { // the run itself creates the namespace before it takes the lock
+	// What the release shares may have been written meanwhile: by another release,
+	// or by this run, which creates the namespace before it takes the lock.
+	if p.state.Verb == desired.Install {
 		delete(reviewed, apply.Ref{Kind: "Namespace", Name: p.state.Record.Namespace})
+	}
+	for _, crd := range p.state.CRDs {
+		delete(reviewed, apply.RefOf(crd.Unstructured))
 	}
 	for ref := range maps.Keys(reviewed) {
 		return ref.String()

@@ -17,6 +17,8 @@ type clusterIdentity struct {
 	UIDs map[string]types.UID `json:"uids,omitempty"`
 	// Server is the address, which counts only where no UID can be compared.
 	Server string `json:"server,omitempty"`
+	// client made the plan, unless that was saved since.
+	client *Client
 }
 
 type identifyingObject struct{ kind, namespace, name string }
@@ -41,7 +43,7 @@ func (c *Client) identify(ctx context.Context, key release.Key) clusterIdentity 
 		}
 		return err // one that cannot be read only leaves the others
 	})
-	identity := clusterIdentity{UIDs: map[string]types.UID{}, Server: c.server}
+	identity := clusterIdentity{UIDs: map[string]types.UID{}, Server: c.server, client: c}
 	for i, o := range objects {
 		if uids[i] != "" {
 			identity.UIDs[o.String()] = uids[i]
@@ -53,6 +55,9 @@ func (c *Client) identify(ctx context.Context, key release.Key) clusterIdentity 
 // checkCluster refuses a plan of another cluster. One of format 1 names none.
 func (c *Client) checkCluster(ctx context.Context, key release.Key, planned clusterIdentity) error {
 	if planned.Server == "" && len(planned.UIDs) == 0 {
+		return nil
+	}
+	if planned.client == c {
 		return nil
 	}
 	here := c.identify(ctx, key)

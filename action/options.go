@@ -152,6 +152,8 @@ type RunOptions struct {
 	// DeleteContents lets a Namespace or CRD be deleted although it holds objects
 	// that are not the release's, which then go with it. By default it stays.
 	DeleteContents bool
+	// Keep chooses objects that are not deleted, though the release drops them.
+	Keep []apply.Selector
 	// Description replaces the one that is recorded on success.
 	Description string
 }
@@ -167,6 +169,9 @@ const (
 	WaitReady WaitPolicy = "ready"
 	// WaitJobs is WaitReady, and Jobs must complete too.
 	WaitJobs WaitPolicy = "jobs"
+	// WaitOrdered is WaitReady, and writes an object only once those that it
+	// depends on are ready, as docs/stacks.md describes.
+	WaitOrdered WaitPolicy = "ordered"
 )
 
 // FailurePolicy says what follows a failure. A cancelled operation only
@@ -222,5 +227,6 @@ func planOptions(a ApplyOptions, r RunOptions) plan.Options {
 		Wait: string(r.Wait), Timeout: r.Timeout, NoHooks: r.NoHooks, OnFailure: string(r.OnFailure),
 		Readiness: r.ReadinessPolicy, StreamLogs: r.StreamLogs,
 		MaxHistory: r.MaxHistory, TakeOver: r.TakeOver, Description: r.Description, DeleteContents: r.DeleteContents,
+		Keep: slices.Clone(r.Keep),
 	}
 }

@@ -72,6 +72,7 @@ type Plan struct {
 	revealed      func() []Change   // Changes without masks, out of reach of printing
 	revealedHooks func() []Hook
 	secrets       func() *redact.Set
+	objects       []apply.Ref
 }
 
 // Hook is a hook in a plan.
@@ -108,12 +109,23 @@ type Result struct {
 	Warnings []string
 	// Undo is the rollback, uninstall or revert that followed a failure.
 	Undo *Result
+
+	attempt func() desired.Attempt // for [Client.Undo], out of reach of printing
 }
 
 // Empty reports whether executing the plan would change neither an object nor
 // the release's revision.
 func (p *Plan) Empty() bool {
 	return p == nil || len(p.Changes) == 0 && !p.NewRevision && p.Operation != OpUninstall && (p.Operation != OpCompare || len(p.Hooks) == 0)
+}
+
+// Objects returns all objects that the release has once the plan is executed,
+// changed or not, without hooks and crds/. A saved plan of format 1 has none.
+func (p *Plan) Objects() []apply.Ref {
+	if p == nil {
+		return nil
+	}
+	return slices.Clone(p.objects)
 }
 
 // WithSecrets returns a copy of the plan that shows the values of Secrets.
@@ -164,6 +176,9 @@ func newPlan(ctx context.Context, state *desired.State, planned *plan.Plan) *Pla
 	}
 	var changes []Change
 	for _, o := range planned.Objects {
+		if o.Role == plan.Wanted {
+			p.objects = append(p.objects, o.Ref)
+		}
 		if o.Changes() {
 			change := changeOf(o)
 			var stored *unstructured.Unstructured

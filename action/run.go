@@ -247,10 +247,13 @@ func (o *operation) execute(lock *history.Lock, contended bool) error {
 // undo runs the plan that follows a failure, if any does, and returns the error
 // as callers see it.
 func (o *operation) undo(lock *history.Lock, cause error) error {
+	attempt := desired.Attempt{Plan: o.plan, Progress: o.run.Progress(), Err: cause}
 	if cause == nil {
+		if result := o.observer.result; result.NewRevision {
+			result.attempt = func() desired.Attempt { return attempt }
+		}
 		return nil
 	}
-	attempt := desired.Attempt{Plan: o.plan, Progress: o.run.Progress(), Err: cause}
 	err, result := o.failure(cause), o.observer.result
 	if !result.NewRevision || lock.Running.Err() != nil || !attempt.NeedsUndo() {
 		return err

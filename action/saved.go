@@ -2,36 +2,22 @@ package action
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
-
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/action/internal/planfile"
+	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
-	"golang.org/x/text/encoding/unicode"
 )
 
-const (
-	planFormat  = "fairlead.plan"
-	planVersion = 2
-	// maxPlanSize is some ten times the plan of the largest tested release.
-	maxPlanSize = 1 << 30
-)
+var planFormat = planfile.Format[planBody]{Name: "fairlead.plan", Version: 2}
 
-// planFile is a saved plan; docs/plans.md describes it.
-type planFile struct {
-	Format  string          `json:"format"`
-	Version int             `json:"version"`
-	SHA256  string          `json:"sha256"` // of Body, without white space
-	Body    json.RawMessage `json:"body"`
-}
-
+// planBody is a saved plan; docs/plans.md describes it.
 type planBody struct {
 	Plan    *Plan             `json:"plan"` // with Secrets unmasked
 	History []history.Version `json:"history"`
@@ -41,6 +27,7 @@ type planBody struct {
 	CRDs    []savedCRD        `json:"crds,omitempty"`
 	// SharedKinds are those that crds/ defines, also where it is skipped.
 	SharedKinds []string        `json:"sharedKinds,omitempty"`
+	Objects     []apply.Ref     `json:"objects,omitempty"`
 	Cluster     clusterIdentity `json:"cluster"`
 	Options     plan.Options    `json:"options"`
 	// Hidden are the texts that reports mask outside of Secrets.
@@ -68,61 +55,27 @@ func (p *Plan) Save(w io.Writer) error {
 	state, report := p.state, p.WithSecrets()
 	report.Operation, report.Key, report.NewRevision, report.Method = Operation(state.Verb), state.Record.Key, state.NewRevision, state.Options.Method
 	body := planBody{Plan: report, History: p.basis, Yielded: p.yielded, Record: state.Record, Labels: state.Record.Labels,
-		SharedKinds: state.SharedKinds(), Cluster: p.cluster, Options: state.Options, Hidden: p.hiddenIn(report)}
+		SharedKinds: state.SharedKinds(), Objects: p.objects, Cluster: p.cluster, Options: state.Options, Hidden: p.hiddenIn(report)}
 	for i, crd := range state.CRDs {
 		if i == 0 || crd.Text != state.CRDs[i-1].Text { // the items of a List share their text
 			body.CRDs = append(body.CRDs, savedCRD{crd.Source, crd.Text})
 		}
 	}
-	text, err := json.Marshal(body)
-	if err != nil {
-		return fmt.Errorf("encoding the plan: %w", err)
-	}
-	return json.NewEncoder(w).Encode(planFile{planFormat, planVersion, fmt.Sprintf("%x", sha256.Sum256(text)), text})
+	return planFormat.Write(w, body)
 }
 
 // ReadPlan reads what [Plan.Save] wrote. A damaged file, or one of a newer
 // format, gives [ErrBadPlan].
 func ReadPlan(r io.Reader) (*Plan, error) {
-	if r == nil {
-		return nil, fmt.Errorf("%w: the reader is nil", ErrInvalidOptions)
+	var body planBody
+	if err := planFormat.Read(r, &body); err != nil {
+		return nil, err
 	}
-	text, err := io.ReadAll(io.LimitReader(unicode.UTF8BOM.NewDecoder().Reader(r), maxPlanSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("reading the plan: %w", err)
-	}
-	p, err := decodePlan(text)
+	p, err := body.open()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadPlan, err)
 	}
 	return p, nil
-}
-
-func decodePlan(text []byte) (*Plan, error) {
-	var file planFile
-	if len(text) > maxPlanSize {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxPlanSize>>20)
-	}
-	if err := json.Unmarshal(text, &file); err != nil {
-		return nil, fmt.Errorf("it is damaged, or not a plan: %w", err)
-	}
-	compact, err := json.Marshal(file.Body)
-	switch {
-	case file.Format != planFormat || err != nil:
-		return nil, fmt.Errorf("its format is not %q", planFormat)
-	case file.Version < 1 || file.Version > planVersion:
-		return nil, fmt.Errorf("it has format version %d, and this version of fairlead reads up to %d", file.Version, planVersion)
-	case fmt.Sprintf("%x", sha256.Sum256(compact)) != file.SHA256:
-		return nil, fmt.Errorf("it is damaged: the checksum does not match")
-	}
-	var body planBody
-	if err := kjson.Unmarshal(compact, &body); err != nil {
-		return nil, err
-	}
-	if body.Plan == nil || body.Record == nil {
-		return nil, fmt.Errorf("it holds no plan")
-	}
-	return body.open()
 }
 
 func checkSavable(verb desired.Verb) error {
@@ -130,7 +83,9 @@ func checkSavable(verb desired.Verb) error {
 }
 
 func (b planBody) open() (p *Plan, err error) {
-	p = b.Plan
+	if p = b.Plan; p == nil || b.Record == nil {
+		return nil, errors.New("it holds no plan")
+	}
 	b.Record.Key, b.Record.Labels, b.Options.Method = p.Key, b.Labels, p.Method
 	state := &desired.State{Verb: desired.Verb(p.Operation), Record: b.Record, NewRevision: p.NewRevision, SkippedKinds: b.SharedKinds,
 		Warnings: p.Warnings, DroppedValues: p.DroppedValues, Options: b.Options}
@@ -150,6 +105,7 @@ func (b planBody) open() (p *Plan, err error) {
 		}
 	}
 	p.state, p.cluster, p.basis, p.yielded = state, b.Cluster, b.History, b.Yielded
+	p.objects = b.Objects
 	for i, c := range p.Changes {
 		if c.Risk == RiskNone { // format 1 has none
 			p.Changes[i] = Assess(c.Change)

@@ -27,7 +27,7 @@ func (r *Release) ownFields(integers *[]string) []field {
 	return []field{{"source", &in.Source}, {"digest", &in.Digest}, {"apis", &in.APIs},
 		{"kubeVersion", &in.KubeVersion}, {"ownLookups", &in.OwnLookups}, {"readsUIDs", &in.ReadsUIDs}, {"installOnly", &in.InstallOnly},
 		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"crdsNotUpgraded", &in.CRDsNotUpgraded}, {"ignore", &in.Ignore}, {"integers", integers},
-		{"sensitive", &r.Sensitive.Paths}, {"lookedUp", &r.Sensitive.LookedUp}}
+		{"ordered", &in.Ordered}, {"subchartOrder", &in.SubchartOrder}, {"sensitive", &r.Sensitive.Paths}, {"lookedUp", &r.Sensitive.LookedUp}}
 }
 
 // leadingFields are the members before the chart. Helm writes the namespace

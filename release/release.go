@@ -144,6 +144,10 @@ type Inputs struct {
 	CRDs    []string // the kinds that crds/ defines, as "Kind.group"
 	// CRDsNotUpgraded says that those of them that existed were left alone.
 	CRDsNotUpgraded bool
+	// Ordered says that the objects were written in the order that they ask for.
+	// SubchartOrder maps the path of each subchart to those that it depends on.
+	Ordered       bool
+	SubchartOrder map[string][]string
 	// Ignore holds the rules for fields that the revision leaves alone.
 	Ignore []IgnoreRule
 

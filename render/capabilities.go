@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
@@ -79,7 +79,7 @@ func (c Capabilities) forTemplates(crds []Object) (engine.Capabilities, error) {
 	kube.Major, kube.Minor = strconv.Itoa(major), strconv.Itoa(minor)
 	apis := slices.Clone(c.APIVersions)
 	for _, crd := range crds {
-		for _, api := range servedAPIs(crd.Object) {
+		for _, api := range kinds.APIsOf(crd.Object) {
 			if !slices.Contains(apis, api) {
 				apis = append(apis, api)
 			}
@@ -90,21 +90,4 @@ func (c Capabilities) forTemplates(crds []Object) (engine.Capabilities, error) {
 		APIVersions: apis,
 		HelmVersion: engine.HelmVersion{Version: helmVersion, GoVersion: runtime.Version(), KubeClientVersion: kubeClientVersion},
 	}, nil
-}
-
-// servedAPIs returns the entries of APIVersions that a CRD brings.
-func servedAPIs(crd map[string]any) []string {
-	if crd["kind"] != "CustomResourceDefinition" {
-		return nil
-	}
-	group, kind := textAt(crd, "spec", "group"), textAt(crd, "spec", "names", "kind")
-	versions, _ := nested.Value(crd, "spec", "versions").([]any)
-	var apis []string
-	for _, version := range versions {
-		if nested.Value(version, "served") == true {
-			api := group + "/" + textAt(version, "name")
-			apis = append(apis, api, api+"/"+kind)
-		}
-	}
-	return apis
 }

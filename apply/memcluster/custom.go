@@ -1,9 +1,6 @@
 package memcluster
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,17 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
 	"k8s.io/kube-openapi/pkg/validation/spec"
-	"k8s.io/kube-openapi/pkg/validation/strfmt"
-	"k8s.io/kube-openapi/pkg/validation/validate"
 
+	"github.com/fairlead-sdk/fairlead/internal/crdschema"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
-)
-
-const (
-	keepUnknown = "x-kubernetes-preserve-unknown-fields"
-	embedded    = "x-kubernetes-embedded-resource"
 )
 
 // envelopeSchema describes what every object has besides its own schema.
@@ -89,7 +79,7 @@ properties:
 
 // extensionSchema returns a schema for the built-in kinds that client-go has no types for, and nil for others.
 func extensionSchema(kind string) tree {
-	open := tree{"type": "object", keepUnknown: true}
+	open := tree{"type": "object", "x-kubernetes-preserve-unknown-fields": true}
 	switch kind {
 	case "CustomResourceDefinition":
 		return tree{"type": "object", "properties": tree{"spec": must(parse([]byte(definitionSpec))), "status": open}}
@@ -125,14 +115,14 @@ func typesOf(versions []*resource) (managedfields.TypeConverter, error) {
 	envelope := must(parse([]byte(envelopeSchema)))
 	models := map[string]*spec.Schema{}
 	for _, r := range versions {
-		if _, err := compile(r.schema); err != nil {
+		if _, err := crdschema.Compile(r.schema); err != nil {
 			return nil, err
 		}
 		root := runtime.DeepCopyJSON(r.schema)
-		root[embedded] = true
+		root[crdschema.Embedded] = true
 		root["x-kubernetes-group-version-kind"] = []any{tree{"group": r.Group, "version": r.Version, "kind": r.Kind}}
 		addEnvelopes(root, envelope)
-		model, err := compile(root)
+		model, err := crdschema.Compile(root)
 		if err != nil {
 			return nil, err
 		}
@@ -150,15 +140,9 @@ func addEnvelopes(node, envelope tree) {
 	}
 	addEnvelopes(nested.Map(node, "items"), envelope)
 	addEnvelopes(nested.Map(node, "additionalProperties"), envelope)
-	if node[embedded] == true {
+	if node[crdschema.Embedded] == true {
 		maps.Copy(child(node, "properties"), envelope)
 	}
-}
-
-func compile(node tree) (*spec.Schema, error) {
-	data := must(json.Marshal(node))
-	var compiled spec.Schema
-	return &compiled, json.Unmarshal(data, &compiled)
 }
 
 func validateDefinition(crd *object) (errs field.ErrorList) {
@@ -205,73 +189,6 @@ func hasReference(node any) bool {
 	}
 	children := slices.Collect(maps.Values(nested.Map(node)))
 	return nested.Text(node, "$ref") != "" || slices.ContainsFunc(children, hasReference)
-}
-
-// conform drops from value the fields that its schema lacks, which it lists, and fills in defaults.
-func conform(value any, node tree, path string) (unknown []error) {
-	if list, ok := value.([]any); ok && node["items"] != nil {
-		for i, item := range list {
-			unknown = append(unknown, conform(item, nested.Map(node, "items"), fmt.Sprintf("%s[%d]", path, i))...)
-		}
-	}
-	fields := nested.Map(value)
-	if fields == nil {
-		return unknown
-	}
-	for name, property := range nested.Map(node, "properties") {
-		current, present := fields[name]
-		if current != nil || present && nested.Value(property, "nullable") == true {
-			continue
-		}
-		if delete(fields, name); nested.Value(property, "default") != nil {
-			fields[name] = runtime.DeepCopyJSONValue(nested.Value(property, "default"))
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if (path == "" || node[embedded] == true) && (name == "apiVersion" || name == "kind" || name == "metadata") {
-			continue
-		}
-		below := strings.TrimPrefix(path+"."+name, ".")
-		property := nested.Map(node, "properties", name)
-		if property == nil {
-			property = nested.Map(node, "additionalProperties")
-		}
-		if property != nil {
-			unknown = append(unknown, conform(fields[name], property, below)...)
-		} else if node[keepUnknown] != true && node["additionalProperties"] != true {
-			delete(fields, name)
-			unknown = append(unknown, fmt.Errorf("unknown field %q", below))
-		}
-	}
-	return unknown
-}
-
-func validateSchema(o, node tree) (errs field.ErrorList) {
-	compiled := must(compile(node)) // it compiled when its definition was accepted
-	for _, err := range validate.NewSchemaValidator(compiled, nil, "", strfmt.Default).Validate(o).Errors {
-		violation, ok := errors.AsType[*openapierrors.Validation](err)
-		if !ok {
-			errs = append(errs, field.Invalid(nil, "", err.Error()))
-			continue
-		}
-		path := fieldPath(strings.TrimPrefix(violation.Name, "."))
-		switch violation.Code() {
-		case openapierrors.RequiredFailCode:
-			errs = append(errs, field.Required(path, ""))
-		case openapierrors.EnumFailCode:
-			var allowed []string
-			for _, value := range violation.Values {
-				allowed = append(allowed, fmt.Sprint(value))
-			}
-			errs = append(errs, field.NotSupported(path, violation.Value, allowed))
-		case openapierrors.InvalidTypeCode:
-			errs = append(errs, field.TypeInvalid(path, violation.Value, violation.Error()))
-		default:
-			errs = append(errs, field.Invalid(path, violation.Value, violation.Error()))
-		}
-	}
-	slices.SortStableFunc(errs, func(a, b *field.Error) int { return cmp.Compare(a.Field, b.Field) })
-	return errs
 }
 
 // establish serves a definition's resources as it now describes them.

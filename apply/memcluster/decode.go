@@ -14,6 +14,7 @@ import (
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/fairlead-sdk/fairlead/internal/crdschema"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
@@ -45,7 +46,7 @@ func (r *resource) normalize(content tree) (o *object, unknown []error, err erro
 		}
 		o.Object = runtime.DeepCopyJSON(content)
 		o.Object["metadata"] = envelope["metadata"]
-		unknown = append(extra, conform(o.Object, r.schema, "")...)
+		unknown = append(extra, crdschema.Conform(o.Object, r.schema)...)
 		setDefaults(r.builtInKind(), o.Object)
 	}
 	o.SetGroupVersionKind(r.GroupVersionKind)
@@ -78,7 +79,7 @@ func through(content tree, typed runtime.Object) (result tree, unknown []error, 
 func (r *resource) view(stored *object) *object {
 	o := stored.DeepCopy()
 	if r.custom {
-		conform(o.Object, r.schema, "") // the schema may have changed since the write
+		crdschema.Conform(o.Object, r.schema) // the schema may have changed since the write
 	} else if r.Kind == "HorizontalPodAutoscaler" && o.GroupVersionKind() != r.GroupVersionKind {
 		convertAutoscaler(o.Object, r.Version)
 	}

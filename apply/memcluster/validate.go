@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/fairlead-sdk/fairlead/internal/crdschema"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
@@ -28,7 +29,7 @@ func (r *resource) validate(o, live *object) error {
 	kind := r.builtInKind()
 	errs := apivalidation.ValidateObjectMetaAccessor(o, r.namespaced, nameRule(kind), fieldPath("metadata"))
 	if r.schema != nil {
-		errs = append(errs, validateSchema(o.Object, r.schema)...)
+		errs = append(errs, crdschema.Validate(o.Object, r.schema)...)
 	}
 	if place := podTemplatePath(kind); place != nil {
 		errs = append(errs, validateWorkload(kind, o.Object, place)...)

@@ -61,7 +61,11 @@ func (t *tool) showPlan(plan *action.Plan, err error, f reportFlags, savePath st
 	if err := plan.Save(&saved); err != nil {
 		return err
 	}
-	if err := writePrivate(savePath, saved.Bytes()); err != nil {
+	return t.savePlan(savePath, saved.Bytes())
+}
+
+func (t *tool) savePlan(savePath string, saved []byte) error {
+	if err := writePrivate(savePath, saved); err != nil {
 		return fmt.Errorf("saving the plan: %w", err)
 	}
 	fmt.Fprintf(t.stderr, "Saved the plan to %s. It holds the release's secrets.\n", printable(savePath))

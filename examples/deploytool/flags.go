@@ -48,7 +48,7 @@ type runFlags struct {
 }
 
 func (f *runFlags) register(flags *pflag.FlagSet) {
-	addChoice(flags, &f.wait, "wait", "watcher", "wait until objects are ready or, on uninstall, gone", "hookOnly", "watcher", "legacy", "true", "false")
+	addChoice(flags, &f.wait, "wait", "watcher", "wait until objects are ready or, on uninstall, gone", "hookOnly", "watcher", "legacy", "ordered", "true", "false")
 	flags.DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "limit of each wait: for the lock, a hook or readiness")
 	f.readiness.register(flags)
 	flags.BoolVar(&f.opts.StreamLogs, "stream-logs", false, "print the logs of hooks, and of pods that are not ready")
@@ -72,6 +72,9 @@ func (f *runFlags) options() action.RunOptions {
 		if opts.Wait = action.WaitReady; f.jobs {
 			opts.Wait = action.WaitJobs
 		}
+	}
+	if f.wait == "ordered" {
+		opts.Wait = action.WaitOrdered
 	}
 	if f.rollBack {
 		opts.OnFailure = action.RollBackOnFailure

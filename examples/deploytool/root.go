@@ -78,7 +78,7 @@ func (t *tool) rootCommand() *cobra.Command {
 	// Releases.
 	root.AddCommand(t.installCommand(), t.upgradeCommand(), t.rollbackCommand(), t.uninstallCommand(), t.testCommand())
 	root.AddCommand(t.statusCommand(), t.listCommand(), t.historyCommand(), t.getCommand(), t.migrateCommand())
-	root.AddCommand(t.diffCommand(), t.compareCommand(), t.executeCommand(), t.driftCommand(), t.applyCommand())
+	root.AddCommand(t.diffCommand(), t.compareCommand(), t.executeCommand(), t.driftCommand(), t.applyCommand(), t.stackCommand())
 
 	// Rendering.
 	root.AddCommand(t.templateCommand(), t.explainCommand())

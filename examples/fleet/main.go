@@ -16,15 +16,14 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/action/report"
+	"github.com/fairlead-sdk/fairlead/action/stack"
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -37,13 +36,6 @@ func main() {
 	if stop(); err != nil {
 		log.Fatal(err)
 	}
-}
-
-type cluster struct {
-	name   string
-	client *action.Client
-	plan   *action.Plan
-	result *action.Result // set once the plan has succeeded
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
@@ -68,78 +60,35 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return err
 	}
 	source := render.Chart(c, render.ChartOptions{})
-	opts := action.DeployOptions{Values: vals, CreateNamespace: true, Run: action.RunOptions{OnFailure: action.RollBackOnFailure, Wait: action.WaitJobs, Timeout: *timeout}}
+	opts := action.DeployOptions{Values: vals, CreateNamespace: true, Run: action.RunOptions{Wait: action.WaitJobs, Timeout: *timeout}}
 
-	waves := make([][]*cluster, flags.NArg())
-	for i, wave := range flags.Args() {
-		for name := range strings.SplitSeq(wave, ",") {
-			waves[i] = append(waves[i], &cluster{name: name})
+	var fleet stack.Stack
+	var previous []string
+	for _, wave := range flags.Args() {
+		names := strings.Split(wave, ",")
+		for _, name := range names {
+			config, err := clientcmd.BuildConfigFromFlags("", name)
+			if err != nil {
+				return err
+			}
+			client, err := action.New(config, action.Options{})
+			if err != nil {
+				return err
+			}
+			fleet.Releases = append(fleet.Releases, stack.Release{ID: name, Client: client, Key: key, Source: source, Options: opts, Needs: previous})
 		}
+		previous = names
 	}
-	all := slices.Concat(waves...)
 	// A refusal by any cluster stops the rollout before the first is touched.
-	err := each(all, func(c *cluster) error {
-		config, err := clientcmd.BuildConfigFromFlags("", c.name)
-		if err != nil {
-			return err
-		}
-		if c.client, err = action.New(config, action.Options{}); err != nil {
-			return err
-		}
-		c.plan, err = c.client.PlanDeploy(ctx, key, source, opts)
-		return err
-	})
-	for i, wave := range waves {
-		for _, c := range wave {
-			if c.plan != nil {
-				fmt.Fprintf(out, "== wave %d: %s\n", i+1, c.name)
-				err = errors.Join(err, report.Plan(c.plan).WriteText(out, report.TextOptions{}))
-			}
-		}
-	}
-	if err != nil || !*apply {
+	plan, err := fleet.Plan(ctx, stack.Options{AllOrNothing: true})
+	if err = errors.Join(err, plan.Report().WriteText(out, report.TextOptions{})); err != nil || !*apply {
 		return err
 	}
-	for i, wave := range waves {
-		err := each(wave, func(c *cluster) error {
-			result, err := c.client.Execute(ctx, c.plan, action.ExecuteOptions{})
-			if err == nil { // a cluster that fails takes itself back
-				c.result = result
-			}
-			return err
-		})
-		if err != nil {
-			fmt.Fprintf(out, "wave %d failed: taking all clusters back\n", i+1)
-			return errors.Join(err, each(all, func(c *cluster) error { return c.takeBack(ctx, key, *timeout) }))
+	result, err := fleet.Execute(ctx, plan, stack.Options{})
+	if result != nil {
+		for _, r := range result.Releases {
+			fmt.Fprintln(out, r.ID, r.Outcome)
 		}
-		fmt.Fprintf(out, "wave %d is ready\n", i+1)
-	}
-	return nil
-}
-
-func (c *cluster) takeBack(ctx context.Context, key release.Key, timeout time.Duration) (err error) {
-	run := action.RunOptions{Wait: action.WaitReady, Timeout: timeout}
-	switch {
-	case c.result == nil || !c.result.NewRevision:
-	case c.result.Operation == action.OpInstall:
-		_, err = c.client.Uninstall(ctx, key, action.UninstallOptions{Run: run})
-	default:
-		_, err = c.client.Rollback(ctx, key, action.RollbackOptions{Run: run})
 	}
 	return err
-}
-
-// each works on the clusters at once, and names those that fail.
-func each(clusters []*cluster, fn func(*cluster) error) error {
-	errs := make([]error, len(clusters))
-	var wg sync.WaitGroup
-	for i, c := range clusters {
-		wg.Go(func() {
-			if err := fn(c); err != nil {
-				errs[i] = fmt.Errorf("%s: %w", c.name, err)
-			}
-		})
-	}
-	wg.Wait()
-	return errors.Join(errs...)
 }

@@ -61,21 +61,21 @@ func TestRolloutOnTwoControlPlanes(t *testing.T) {
 		return out.String(), err
 	}
 
-	if out, err := roll("one", ""); err != nil || strings.Count(out, "create ConfigMap shop/app") != 2 {
+	if out, err := roll("one", ""); err != nil || strings.Count(out, "ConfigMap shop/app") < 2 {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	if _, err := roll("one", "one", "-apply"); err != nil {
 		t.Fatal(err)
 	}
-	for v, wave := range map[string]string{"early": "wave 1 failed", "late": "wave 2 failed"} {
-		if out, err := roll(v, "one", "-apply"); !errors.As(err, new(*apply.NotReadyError)) || !strings.Contains(out, wave) {
+	for v, outcome := range map[string]string{"early": rest.Kubeconfig() + " skipped", "late": canary.Kubeconfig() + " undone"} {
+		if out, err := roll(v, "one", "-apply"); !errors.As(err, new(*apply.NotReadyError)) || !strings.Contains(out, outcome) {
 			t.Fatalf("%v\n%s", err, out)
 		}
 	}
 	if _, err := rest.Kubectl(t, "", "create", "-n", "shop", "job", "check-two", "--image=example.invalid/theirs"); err != nil {
 		t.Fatal(err)
 	}
-	if out, err := roll("two", "one", "-apply"); !errors.As(err, new(*action.OwnershipError)) || strings.Contains(out, "is ready") {
+	if out, err := roll("two", "one", "-apply"); !errors.As(err, new(*action.OwnershipError)) || strings.Contains(out, " deployed") {
 		t.Fatalf("%v\n%s", err, out)
 	}
 }

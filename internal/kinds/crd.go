@@ -22,3 +22,15 @@ func Serves(object map[string]any, gvk schema.GroupVersionKind) bool {
 	return DefinedBy(object) == gvk.GroupKind() && slices.ContainsFunc(nested.Maps(object, "spec", "versions"),
 		func(version map[string]any) bool { return version["name"] == gvk.Version && version["served"] == true })
 }
+
+// APIsOf returns the "group/version" and "group/version/Kind" of each version
+// that a CRD serves.
+func APIsOf(crd map[string]any) (apis []string) {
+	kind := DefinedBy(crd)
+	for _, version := range nested.Maps(crd, "spec", "versions") {
+		if api := kind.Group + "/" + nested.Text(version, "name"); version["served"] == true && !kind.Empty() {
+			apis = append(apis, api, api+"/"+kind.Kind)
+		}
+	}
+	return apis
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/chart/values"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 	"github.com/fairlead-sdk/fairlead/storage"
@@ -40,11 +41,12 @@ type Deploy struct {
 	Labels        map[string]string
 	Sensitive     []string
 	Options       plan.Options
+	Earlier       Earlier
 }
 
 // State renders the source, unless nothing that the current revision read has changed.
 func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
-	s := &State{Verb: Install, Options: d.Options}
+	s := &State{Verb: Install, Options: d.Options, Earlier: d.Earlier}
 	if h.Installed() {
 		s.Verb = Upgrade
 	}
@@ -69,6 +71,9 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 	in.Draws = new(render.Draws)
 	r := &renderer{source: d.Source, in: in, cache: newLookupCache(in.Lookup)}
 	if err := d.render(ctx, s, current, next, r); err != nil {
+		return nil, err
+	}
+	if err := recordOrder(s, next); err != nil {
 		return nil, err
 	}
 	if base := h.Base(); base != nil && s.Verb == Upgrade {
@@ -150,6 +155,12 @@ func (d Deploy) Input(ctx context.Context, h *history.History) (render.Input, er
 		Lookup:       d.Lookup,
 	}
 	in.Sensitive = sensitivePaths(h, d.Sensitive)
+	for _, crd := range d.Earlier.CRDs() {
+		in.Capabilities.APIVersions = slices.Concat(in.Capabilities.APIVersions, kinds.APIsOf(crd))
+	}
+	if len(d.Earlier) > 0 {
+		in.Capabilities.APIVersions = slices.Compact(slices.Sorted(slices.Values(in.Capabilities.APIVersions)))
+	}
 	if in.Lookup == nil {
 		in.Lookup = clusterLookup{d.Cluster}
 	}

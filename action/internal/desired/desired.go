@@ -54,6 +54,8 @@ type State struct {
 	Options plan.Options
 	// Tests choose among the test hooks.
 	Tests Tests
+	// Earlier is not nil if the release is planned as one of several.
+	Earlier Earlier
 	// Undo is set if the state follows a failed attempt.
 	Undo *Undo
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,9 +16,11 @@ import (
 	"github.com/fairlead-sdk/fairlead/merge"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
+	"github.com/fairlead-sdk/fairlead/storage"
 )
 
-// Attempt is a run that added a revision, and then failed.
+// Attempt is a run that added a revision. It failed or, with no Err, is to be
+// taken back all the same.
 type Attempt struct {
 	Plan     *plan.Plan
 	Progress plan.Progress
@@ -58,12 +61,15 @@ func (a Attempt) NeedsUndo() bool {
 func ForUndo(ctx context.Context, h *history.History, a Attempt) (*State, error) {
 	opts, before := a.Plan.Options, a.Plan.History.Last()
 	policy := opts.OnFailure
+	if a.Err == nil {
+		policy = plan.RollBackOnFailure
+	}
 	opts.OnFailure, opts.Description, opts.Adopt, opts.Always, opts.DeleteContents = "", "", false, false, false
 	opts.AdoptOnly = nil
 	var s *State
 	var good *release.Release
 	var err error
-	if policy == plan.RollBackOnFailure && h.Installed() && !a.overtaken() {
+	if policy == plan.RollBackOnFailure && a.Plan.History.Installed() && !a.overtaken() {
 		if good, err = h.LastGood(ctx, a.Plan.Record.Revision); err != nil {
 			return nil, err
 		}
@@ -78,6 +84,8 @@ func ForUndo(ctx context.Context, h *history.History, a Attempt) (*State, error)
 	case policy == plan.RollBackOnFailure && (before.Revision == 0 || before.Status == release.Uninstalled):
 		opts.KeepHistory, opts.Wait = before.Revision > 0, cmp.Or(opts.Wait, plan.WaitReady)
 		s, err = ForUninstall(h, opts)
+	case a.Err == nil:
+		err = fmt.Errorf("a good revision of release %s before revision %d: %w", h.Key, a.Plan.Record.Revision, storage.ErrNotFound)
 	case policy == plan.RollBackOnFailure || a.refused():
 		s = a.cleanUp(h, opts)
 		s.Objects, s.Undo.Purge = a.earlierForms(), before.Revision == 0 && !a.Progress.HooksRan

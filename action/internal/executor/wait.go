@@ -18,6 +18,8 @@ func (r *Run) wait(ctx context.Context, op plan.Wait) error {
 		switch s := r.status(id); {
 		case s.State == plan.Done:
 			objects = append(objects, cmp.Or(s.Made.Result, s.Made.Live))
+		case s.Object.Role == plan.External:
+			objects = append(objects, s.Object.Desired)
 		case op.Until == plan.Ready && s.Object.Live != nil && s.Object.Stays == "":
 			objects = append(objects, s.Object.Live)
 		}
@@ -26,7 +28,7 @@ func (r *Run) wait(ctx context.Context, op plan.Wait) error {
 		return nil
 	}
 	opts := r.waitOptions()
-	if op.Until == plan.Ready {
+	if opts.Jobs = opts.Jobs || op.Jobs; op.Until == plan.Ready {
 		return r.executor.Cluster.Wait(ctx, objects, opts)
 	}
 	opts.Timeout, opts.Pods = cmp.Or(op.AtMost, opts.Timeout), op.Pods

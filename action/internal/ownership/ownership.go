@@ -55,6 +55,13 @@ func SetHook(u *unstructured.Unstructured, events []string) {
 	copyMap(copyMap(u.Object, "metadata"), "annotations")[hookAnnotation] = strings.Join(events, ",")
 }
 
+// RemoveAnnotation takes an annotation off an editable object.
+func RemoveAnnotation(u *unstructured.Unstructured, name string) {
+	if _, set := nested.Map(u.Object, "metadata", "annotations")[name]; set {
+		delete(copyMap(copyMap(u.Object, "metadata"), "annotations"), name)
+	}
+}
+
 // Annotation returns the value of one annotation, without copying the others.
 func Annotation(u *unstructured.Unstructured, name string) string {
 	return nested.Text(u.Object, "metadata", "annotations", name)

@@ -43,6 +43,8 @@ type Wait struct {
 	Until   Condition
 	// Pods has the pods of the objects go too.
 	Pods bool
+	// Jobs waits for Jobs to complete, whatever the options say.
+	Jobs bool
 	// AtMost, if set, ends the wait sooner and without an error.
 	AtMost time.Duration
 }

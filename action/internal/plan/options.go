@@ -29,14 +29,15 @@ type Options struct {
 	// Explain changes only what a plan says.
 	Explain bool `json:"-"`
 
-	Wait           string        `json:"wait,omitempty"`
-	Timeout        time.Duration `json:"timeoutNanoseconds,omitempty"`
-	NoHooks        bool          `json:"noHooks,omitempty"`
-	OnFailure      string        `json:"onFailure,omitempty"`
-	MaxHistory     int           `json:"maxHistory,omitempty"`
-	TakeOver       bool          `json:"takeOver,omitempty"`
-	Description    string        `json:"description,omitempty"`
-	DeleteContents bool          `json:"deleteContents,omitempty"`
+	Wait           string           `json:"wait,omitempty"`
+	Timeout        time.Duration    `json:"timeoutNanoseconds,omitempty"`
+	NoHooks        bool             `json:"noHooks,omitempty"`
+	OnFailure      string           `json:"onFailure,omitempty"`
+	MaxHistory     int              `json:"maxHistory,omitempty"`
+	TakeOver       bool             `json:"takeOver,omitempty"`
+	Description    string           `json:"description,omitempty"`
+	DeleteContents bool             `json:"deleteContents,omitempty"`
+	Keep           []apply.Selector `json:"keep,omitempty"`
 
 	Readiness  apply.ReadinessPolicy `json:"readiness,omitzero"`
 	StreamLogs bool                  `json:"streamLogs,omitempty"`
@@ -51,8 +52,9 @@ type Options struct {
 
 // The values of the options, beside the empty default.
 const (
-	WaitReady = "ready"
-	WaitJobs  = "jobs"
+	WaitReady   = "ready"
+	WaitJobs    = "jobs"
+	WaitOrdered = "ordered"
 
 	CleanUpOnFailure  = "clean-up"
 	RollBackOnFailure = "roll-back"
@@ -81,13 +83,13 @@ func (o Options) Validate() error {
 			return fmt.Errorf("%w: %w", ErrInvalidOptions, err)
 		}
 	}
-	for _, selector := range slices.Concat(o.AdoptOnly, o.RecreateOnly) {
+	for _, selector := range slices.Concat(o.AdoptOnly, o.RecreateOnly, o.Keep) {
 		if err := selector.Validate(); err != nil {
 			return fmt.Errorf("%w: %w", ErrInvalidOptions, err)
 		}
 	}
 	return cmp.Or(
-		OneOf("wait policy", o.Wait, WaitReady, WaitJobs),
+		OneOf("wait policy", o.Wait, WaitReady, WaitJobs, WaitOrdered),
 		OneOf("failure policy", o.OnFailure, CleanUpOnFailure, RollBackOnFailure),
 		OneOf("method", o.Method, apply.ServerSide, apply.ClientSide),
 		OneOf("CRD policy", o.CRDs, CreateCRDs, ForceCRDs, SkipCRDs),

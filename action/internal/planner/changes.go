@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,15 +62,52 @@ func (sc *scope) planChanges(ctx context.Context, g gate, objects []*plan.Object
 		if o.Ref.GroupKind() == kinds.Namespace && o.Live == nil && o.Unreadable == nil {
 			missing[o.Ref.Name] = true
 		}
+		if _, known := missing[o.Ref.Namespace]; !known {
+			missing[o.Ref.Namespace] = sc.desired.Earlier.CreatesNamespace(o.Ref.Namespace)
+		}
 	}
 	return parallel.EachUntilError(ctx, len(objects), sc.workers, func(i int) error {
 		o := objects[i]
 		err := sc.planChange(ctx, g, o, sc.options.NoPreflight || missing[o.Ref.Namespace])
 		if missing[o.Ref.Namespace] && (o.Refusal == nil || o.Refusal == o.Unreadable) { //nolint:errorlint // the very same error
 			o.Refusal = &apply.RefusedError{Object: o.Ref, Reason: apply.ReasonNamespaceMissing, Message: fmt.Sprintf("namespace %q not found", o.Ref.Namespace)}
+			if err == nil && sc.desired.Earlier != nil && !sc.options.NoPreflight {
+				err = sc.validateElsewhere(ctx, o)
+			}
 		}
 		return err
 	})
+}
+
+// validateElsewhere has the server validate an object of a missing namespace in
+// the default one. A single release finds out once it has created its namespace,
+// but one of several would find out only after others have been deployed.
+func (sc *scope) validateElsewhere(ctx context.Context, o *plan.Object) error {
+	trial := *o
+	setName(&trial, otherName(o.Ref.Name))
+	trial.Desired.SetNamespace("default")
+	invalid, err := sc.validate(ctx, &trial, o.Ref)
+	if invalid != nil {
+		o.Refusal = invalid
+	}
+	return err
+}
+
+// validate dry-runs the creation of trial, and returns only what the schema of a
+// built-in kind refuses, as a refusal of ref.
+func (sc *scope) validate(ctx context.Context, trial *plan.Object, ref apply.Ref) (*apply.RefusedError, error) {
+	if kinds.RoleOf(ref.GroupKind()) == kinds.Custom {
+		return nil, nil
+	}
+	_, err := sc.cluster.Plan(ctx, apply.Request{Desired: trial.Desired, Method: sc.options.Method})
+	if refused, ok := errors.AsType[*apply.RefusedError](err); ok && (refused.Reason == apply.ReasonInvalid || refused.Reason == apply.ReasonUnknownField) {
+		refused.Object = ref
+		return refused, nil
+	}
+	if plan.Reason(err) != "" {
+		return nil, nil
+	}
+	return nil, err
 }
 
 func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local bool) error {

@@ -23,6 +23,9 @@ func (sc *scope) collect(ctx context.Context, d *draft) error {
 	if err != nil {
 		return err
 	}
+	if err := sc.orderWanted(ctx, d, placer); err != nil {
+		return err
+	}
 	if !sc.verb.hooksOnly {
 		for _, r := range sc.history.Records() {
 			if err := sc.collectStored(ctx, d, placer, r, byRef); err != nil {

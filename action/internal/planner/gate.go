@@ -24,6 +24,8 @@ type gate struct {
 	wanted map[apply.Ref]bool
 	// otherUse says how the desired state needs an object outside wanted, if it does.
 	otherUse func(candidate) string
+	// keep chooses the objects that the caller wants kept.
+	keep []apply.Selector
 	// uninstall is set if the release goes, and keepsRecords if its records do not.
 	uninstall, keepsRecords bool
 	// created is nil except in an undo. It holds what the failed attempt created.
@@ -80,6 +82,9 @@ func (g gate) checkOwner(c candidate) string {
 }
 
 func (g gate) checkPolicy(c candidate) string {
+	if !c.replaced && !c.hook && slices.ContainsFunc(g.keep, func(s apply.Selector) bool { return s.Matches(c.ref) }) {
+		return "the caller asks to keep it"
+	}
 	if !c.explicit && (ownership.AsksToBeKept(c.live) || slices.ContainsFunc(c.stored, ownership.AsksToBeKept)) {
 		return "its resource policy is keep"
 	}
@@ -120,7 +125,7 @@ func (g gate) checkData(c candidate) string {
 }
 
 func (sc *scope) newGate(d *draft) gate {
-	g := gate{key: sc.key, wanted: map[apply.Ref]bool{}, uninstall: sc.verb.removes, keepsRecords: !sc.verb.removes || sc.options.KeepHistory}
+	g := gate{key: sc.key, keep: sc.options.Keep, wanted: map[apply.Ref]bool{}, uninstall: sc.verb.removes, keepsRecords: !sc.verb.removes || sc.options.KeepHistory}
 	if g.keepsRecords = g.keepsRecords && (sc.desired.Undo == nil || !sc.desired.Undo.Purge); !sc.verb.removes {
 		g.otherUse = sc.otherUse
 	}

@@ -64,14 +64,23 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 	}
 
 	// What has been planned is written as it is, unless something has come between.
-	if stale = stale || len(d.pre) > 0; !stale && !slices.ContainsFunc(next, func(o *plan.Object) bool { return o.Role == plan.SharedCRD }) {
+	if stale = stale || len(d.pre) > 0; !stale && len(d.waves) < 2 && !slices.ContainsFunc(next, func(o *plan.Object) bool { return o.Role == plan.SharedCRD }) {
 		c.last = sc.addRound(c.graph, c.last, next)
 	}
-	c.last = c.graph.Resume(plan.ReplanWrites{Objects: ids(wanted), All: len(d.pre) > 0}, c.last)
+	if len(d.waves) < 2 {
+		c.last = c.graph.Resume(plan.ReplanWrites{Objects: ids(wanted), All: len(d.pre) > 0}, c.last)
+	} else {
+		sc.addWaves(c, d)
+	}
 
 	// Namespaces stay until the last hook has run in them.
 	late, early := partition(changing(d.dropped), func(o *plan.Object) bool { return o.Role == plan.DroppedHook || o.Ref.GroupKind() == kinds.Namespace })
-	sc.addDeletions(c, early, stale || !sc.verb.removes)
+	for i, w := range sc.deletionWaves(early) {
+		sc.addDeletions(c, w.objects, stale || i > 0 || !sc.verb.removes)
+		if len(w.objects) < len(early) {
+			c.then(plan.Wait{Objects: ids(w.objects), Until: plan.Gone})
+		}
+	}
 	sc.addWait(c, d)
 	sc.addHooks(c, plan.RunHooks{Hooks: d.post})
 	sc.addDeletions(c, late, true)
@@ -106,6 +115,17 @@ func (sc *scope) addRecovery(c *chain, d *draft) (verified bool) {
 		}
 	}
 	return true
+}
+
+// addWaves writes an ordered revision. Each wave is read again after the wait
+// for what it depends on.
+func (sc *scope) addWaves(c *chain, d *draft) {
+	for i, w := range d.waves {
+		c.then(plan.ReplanWrites{Objects: ids(w.objects), All: i > 0 || len(d.pre) > 0})
+		if len(w.needed) > 0 {
+			c.then(plan.Wait{Objects: ids(w.needed), Until: plan.Ready, Jobs: true})
+		}
+	}
 }
 
 func (sc *scope) addHooks(c *chain, op plan.RunHooks) {

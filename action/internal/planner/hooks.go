@@ -3,7 +3,6 @@ package planner
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -229,7 +228,7 @@ func (sc *scope) dryRunHooks(ctx context.Context, d *draft) error {
 		if h.Refusal = sc.decideReplacement(ctx, d.gate, h); h.Unserved != nil && builtIn {
 			h.Refusal = h.Unserved
 		}
-		if h.Refusal != nil || !builtIn || sc.options.NoPreflight || sc.verb.hooksOnly || h.Live != nil && !h.Runs() {
+		if h.Refusal != nil || sc.options.NoPreflight || sc.verb.hooksOnly || h.Live != nil && !h.Runs() {
 			return nil //nolint:nilerr // a refusal stays with its hook
 		}
 		trial := h.Object
@@ -238,12 +237,9 @@ func (sc *scope) dryRunHooks(ctx context.Context, d *draft) error {
 		} else if h.Live != nil { // its last run is in the way
 			setName(&trial, otherName(h.Ref.Name))
 		}
-		_, err := sc.cluster.Plan(ctx, apply.Request{Desired: trial.Desired, Method: sc.options.Method})
-		if refused, ok := errors.AsType[*apply.RefusedError](err); ok && (refused.Reason == apply.ReasonInvalid || refused.Reason == apply.ReasonUnknownField) {
-			refused.Object, h.Refusal = h.Ref, refused
-		}
-		if plan.Reason(err) != "" {
-			return nil
+		invalid, err := sc.validate(ctx, &trial, h.Ref)
+		if invalid != nil {
+			h.Refusal = invalid
 		}
 		return err
 	})

@@ -38,7 +38,7 @@ func (sc *scope) newNamespace() *unstructured.Unstructured {
 
 // namespaceIsMissing looks for the namespace of a release that has no record yet.
 func (sc *scope) namespaceIsMissing(ctx context.Context, d *draft) (bool, error) {
-	if !sc.isFirst() || sc.ownNamespace(d) != nil {
+	if !sc.isFirst() || sc.ownNamespace(d) != nil || sc.desired.Earlier.CreatesNamespace(sc.key.Namespace) {
 		return false, nil
 	}
 	live, err := sc.cluster.Get(ctx, kinds.Namespace.WithVersion("v1"), "", sc.key.Namespace)

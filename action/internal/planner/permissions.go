@@ -47,7 +47,7 @@ func (sc *scope) creationVerbs() []string {
 func (sc *scope) unprovenNeeds(d *draft, recordsAreSecrets bool) needs {
 	n := needs{}
 	// In a namespace that has yet to be created, permissions may come with it.
-	if sc.options.NoPreflight || d.namespace != nil || !sc.desired.NewRevision && !sc.verb.removes {
+	if sc.options.NoPreflight || d.namespace != nil || sc.desired.Earlier.CreatesNamespace(sc.key.Namespace) || !sc.desired.NewRevision && !sc.verb.removes {
 		return n
 	}
 	for _, h := range slices.Concat(d.pre, d.post) {

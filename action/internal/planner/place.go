@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,7 +21,7 @@ import (
 type placer struct {
 	cluster Cluster
 	key     release.Key
-	crds    []map[string]any // those of the desired state
+	crds    []map[string]any // those that the plan, or an earlier one, brings
 	known   map[kindQuery]servedKind
 }
 
@@ -38,7 +39,7 @@ type servedKind struct {
 }
 
 func (sc *scope) newPlacer() *placer {
-	p := &placer{cluster: sc.cluster, key: sc.key, known: map[kindQuery]servedKind{}}
+	p := &placer{cluster: sc.cluster, key: sc.key, crds: sc.desired.Earlier.CRDs(), known: map[kindQuery]servedKind{}}
 	for _, o := range slices.Concat(sc.desired.CRDs, sc.desired.Objects) {
 		if o.GetKind() == kinds.CRD.Kind {
 			p.crds = append(p.crds, o.Object)
@@ -74,6 +75,16 @@ func (p *placer) definition(gvk schema.GroupVersionKind) map[string]any {
 	return nil
 }
 
+// plannedVersion returns a version at which a planned CRD serves a kind.
+func (p *placer) plannedVersion(kind schema.GroupKind) (string, bool) {
+	for _, crd := range p.crds {
+		if apis := kinds.APIsOf(crd); kinds.DefinedBy(crd) == kind && len(apis) > 0 {
+			return path.Base(apis[0]), true
+		}
+	}
+	return "", false
+}
+
 // place sets an object's resource, namespace and ownership metadata. A stored
 // object whose version is gone moves to a served one, if there is any.
 func (p *placer) place(ctx context.Context, o *plan.Object, stored bool) error {
@@ -92,6 +103,7 @@ func (p *placer) place(ctx context.Context, o *plan.Object, stored bool) error {
 			o.Unserved = nil
 		}
 	}
+	ownership.RemoveAnnotation(o.Desired, groupsAnnotation)
 	setNamespace(o.Desired, namespaced, p.key.Namespace)
 	if o.Role == plan.Wanted || o.Role == plan.Dropped {
 		ownership.Set(o.Desired, p.key)

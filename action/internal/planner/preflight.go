@@ -15,7 +15,7 @@ import (
 // preflight finds all that stands in the plan's way, and marks the refusals that
 // are deferred. It returns the objects that can be written first.
 func (sc *scope) preflight(ctx context.Context, d *draft, objects []*plan.Object, missing plan.MissingPermissions) ([]*plan.Object, error) {
-	next, final := sc.decide(objects, len(d.pre) > 0)
+	next, final := sc.decide(slices.Concat(sc.earlierObjects(objects), objects), len(d.pre) > 0)
 	if len(missing) > 0 && sc.mayGainPermissions(d) {
 		d.warnf("%v; going on, since the release's own roles may allow it", missing)
 		missing = nil
@@ -41,6 +41,20 @@ func (sc *scope) preflight(ctx context.Context, d *draft, objects []*plan.Object
 	d.problems = append(d.problems, sc.problems(ctx, final)...)
 	d.warnings = append(d.warnings, warningsOf(objects)...)
 	return next, nil
+}
+
+// earlierObjects returns the writes of earlier plans, which may end a refusal of
+// the objects. A plan that has any is never run, but made again after them.
+func (sc *scope) earlierObjects(objects []*plan.Object) (earlier []*plan.Object) {
+	if !slices.ContainsFunc(objects, func(o *plan.Object) bool { return o.Refusal != nil }) {
+		return nil
+	}
+	for _, c := range sc.desired.Earlier {
+		if c.Action != apply.Delete && c.Result != nil {
+			earlier = append(earlier, &plan.Object{Role: plan.External, Ref: c.Object, Desired: c.Result, Live: c.Live, Change: c})
+		}
+	}
+	return earlier
 }
 
 // decide applies the preflight rule to the objects that are to change. It sets

@@ -1,0 +1,121 @@
+package stack
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/release"
+)
+
+// Handover is an object that passes from one release to another. It is neither
+// deleted nor created again.
+type Handover struct {
+	Object apply.Ref   `json:"object"`
+	From   release.Key `json:"from"`
+	// To is the ID of the release that takes it.
+	To string `json:"to"`
+}
+
+// OverlapError reports an object that two releases both want.
+type OverlapError struct {
+	Object apply.Ref
+	IDs    [2]string
+}
+
+func (e *OverlapError) Error() string {
+	return fmt.Sprintf("the releases %s and %s both have %s", e.IDs[0], e.IDs[1], e.Object)
+}
+
+type clusterObject struct {
+	client *action.Client
+	ref    apply.Ref
+}
+
+// findHandovers finds the objects that one release wants, and that another of
+// the stack owns and no longer wants. That needs no memory of an earlier run, so
+// a handover that a crash has cut short is found again. It reports
+// whether nothing stands against them.
+func (p *planning) findHandovers(s Stack) (ok bool) {
+	ok = true
+	wantedBy := map[clusterObject]*member{}
+	inStack := map[place]bool{}
+	for _, d := range p.plan.Departed {
+		inStack[place{s.clientOf(d, p.members), d.Key.StoredIn(d.Key.Namespace)}] = true
+	}
+	for _, m := range p.members {
+		planned := p.plan.Releases[m.index].Plan
+		inStack[place{m.Client, m.Key.StoredIn(m.Key.Namespace)}] = planned != nil // or nobody knows what it wants
+		for _, ref := range planned.Objects() {
+			if other := wantedBy[clusterObject{m.Client, ref}]; other != nil {
+				p.errs[m.index], ok = errors.Join(&OverlapError{Object: ref, IDs: [2]string{other.ID, m.ID}}, p.errs[m.index]), false
+			}
+			wantedBy[clusterObject{m.Client, ref}] = m
+		}
+	}
+	if !ok {
+		return false
+	}
+	for _, m := range p.members {
+		planned := p.plan.Releases[m.index].Plan
+		if planned == nil {
+			continue
+		}
+		for _, c := range planned.WithSecrets().Changes {
+			if c.Live == nil {
+				continue
+			}
+			if unknown := p.unrendered(m.Client); unknown != nil && c.Action == apply.Delete {
+				p.errs[unknown.index] = fmt.Errorf("it cannot be rendered until its turn, so nobody knows whether it wants %s, which %s deletes; deploy that change first", c.Object, m.ID)
+				return false
+			}
+			owner := ownership.Owner(c.Live)
+			if c.Action != apply.Delete && !ownership.BelongsTo(c.Live, m.Key) && inStack[place{m.Client, owner}] {
+				p.plan.Handovers = append(p.plan.Handovers, Handover{Object: c.Object, From: owner, To: m.ID})
+			}
+		}
+	}
+	return true
+}
+
+// unrendered returns a release on a cluster that has no plan, and no fault either.
+func (p *planning) unrendered(client *action.Client) *member {
+	for _, m := range p.members {
+		if m.Client == client && p.plan.Releases[m.index].Plan == nil && p.errs[m.index] == nil {
+			return m
+		}
+	}
+	return nil
+}
+
+func (m *member) gives(h Handover) bool { return h.From == m.Key.StoredIn(m.Key.Namespace) }
+
+func (m *member) takesPart(handovers []Handover) bool {
+	return slices.ContainsFunc(handovers, func(h Handover) bool { return h.To == m.ID || m.gives(h) })
+}
+
+// withHandovers returns the release's options, by which it keeps what it gives
+// and adopts what it takes.
+func (m *member) withHandovers(handovers []Handover) action.DeployOptions {
+	opts := m.Options
+	for _, h := range handovers {
+		adoptsAll := opts.Apply.Adopt && len(opts.Apply.AdoptOnly) == 0
+		if h.To == m.ID && !adoptsAll {
+			opts.Apply.AdoptOnly = append(slices.Clip(opts.Apply.AdoptOnly), apply.Selector(h.Object))
+		}
+	}
+	opts.Run.Keep = append(slices.Clip(opts.Run.Keep), givenBy(m.Key, handovers)...)
+	return opts
+}
+
+func givenBy(key release.Key, handovers []Handover) (objects []apply.Selector) {
+	for _, h := range handovers {
+		if h.From == key.StoredIn(key.Namespace) {
+			objects = append(objects, apply.Selector(h.Object))
+		}
+	}
+	return objects
+}
