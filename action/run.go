@@ -145,14 +145,7 @@ func (o *operation) executeLocked(lock *history.Lock, first *history.History) er
 }
 
 func (o *operation) planLocked(ctx context.Context) error {
-	read := func() (*history.History, error) { return o.client.readHistory(ctx, o.request.key) }
-	var h *history.History
-	var err error
-	if o.request.options.TakeOver {
-		h, err = read()
-	} else {
-		h, err = history.ReadWhenIdle(ctx, o.request.options.WaitLimit(), read, func(message string) { o.observer.Blocked(apply.Ref{}, message) })
-	}
+	h, err := o.readWhenIdle(ctx)
 	if err != nil {
 		return err
 	}
@@ -161,6 +154,27 @@ func (o *operation) planLocked(ctx context.Context) error {
 		return err
 	}
 	return o.start(ctx, report, planned)
+}
+
+// helmGrace is how long a rollback or uninstall waits for Helm's pending revision.
+// Helm's own do not wait at all, and are how people get past a dead run.
+const helmGrace = 15 * time.Second
+
+func (o *operation) readWhenIdle(ctx context.Context) (*history.History, error) {
+	read := func() (*history.History, error) { return o.client.readHistory(ctx, o.request.key) }
+	if o.request.options.TakeOver {
+		return read()
+	}
+	limit, recovers := o.request.options.WaitLimit(), o.request.op == OpRollback || o.request.op == OpUninstall
+	if recovers {
+		limit = min(limit, helmGrace)
+	}
+	h, err := history.ReadWhenIdle(ctx, limit, read, func(message string) { o.observer.Blocked(apply.Ref{}, message) })
+	if busy, ok := errors.AsType[*storage.BusyError](err); ok && recovers && ctx.Err() == nil {
+		o.observer.Warn("no longer waiting for " + busy.Holder)
+		return read()
+	}
+	return h, err
 }
 
 // unstarted drops the result of a plan that has written nothing.

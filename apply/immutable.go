@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -46,7 +47,7 @@ func (p *planner) explainImmutable(refused *RefusedError, change *Change) {
 func (p *planner) recreateAdvice(change *Change) string {
 	grown, shrunk := p.resizedTemplates(change)
 	switch {
-	case p.ref.holdsData():
+	case kinds.HoldsData(p.ref.GroupKind()):
 		return "A " + p.ref.Kind + " is never recreated, as that would delete what it holds"
 	case len(shrunk) > 0:
 		return "No option helps, as a volume cannot shrink"

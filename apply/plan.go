@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/retry"
 	"github.com/fairlead-sdk/fairlead/merge"
@@ -58,9 +59,9 @@ type planner struct {
 	ignored  []merge.Path
 	// decided remembers the answers of OnConflict, so none is asked for twice.
 	decided map[string]Resolution
-	// settle accepts a dry run on a newer object than live, for one that is
+	// acceptNewer accepts a dry run on a newer object than live, for one that is
 	// written too often ever to be caught still.
-	settle bool
+	acceptNewer bool
 }
 
 // Plan predicts the change to one object, and writes nothing. An object that is
@@ -134,7 +135,7 @@ func (p *planner) run(ctx context.Context) (*Change, error) {
 				return nil, err
 			}
 		}
-		p.settle = attempt >= 2
+		p.acceptNewer = attempt >= 2
 		change, err := p.once(ctx)
 		if cannotDryRun(err) && !p.request.Local {
 			p.request.Local = true
@@ -198,7 +199,7 @@ func (p *planner) once(ctx context.Context) (*Change, error) {
 		change.Result = &unstructured.Unstructured{Object: p.desired}
 	}
 	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.Reason == ReasonImmutable && p.live != nil {
-		if p.request.Recreate && !p.ref.holdsData() {
+		if p.request.Recreate && !kinds.HoldsData(p.ref.GroupKind()) {
 			err = p.planRecreate(ctx, change)
 		} else {
 			p.explainImmutable(refused, change)
@@ -265,7 +266,7 @@ func (p *planner) dryRun(ctx context.Context, change *Change, w write) error {
 		return err
 	}
 	// An apply is not tied to a version, but its result tells which one it met.
-	if w.content == contentApply && !p.settle && answer.object.GetResourceVersion() != versionOf(p.live) {
+	if w.content == contentApply && !p.acceptNewer && answer.object.GetResourceVersion() != versionOf(p.live) {
 		return fmt.Errorf("%s: %w", p.ref, errStale)
 	}
 	change.Warnings = append(change.Warnings, answer.warnings...)

@@ -12,11 +12,6 @@ import (
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
-// holdsData reports whether deleting an object destroys more than itself.
-func (r Ref) holdsData() bool {
-	return r.isCRD() || r.Group == "" && slices.Contains([]string{"Namespace", "PersistentVolumeClaim", "PersistentVolume"}, r.Kind)
-}
-
 // planRecreate turns an update that was refused as immutable into a deletion and
 // a creation, if the server would accept both.
 func (p *planner) planRecreate(ctx context.Context, change *Change) error {

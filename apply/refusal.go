@@ -214,20 +214,20 @@ func classifyInvalid(status metav1.Status) (Reason, []Cause) {
 	reason := ReasonInvalid
 	var causes []Cause
 	for _, cause := range status.Details.Causes {
-		// The verdict follows the offending value, which may say anything.
-		verdict := cause.Message
-		if i := strings.LastIndex(verdict, ": "); i >= 0 && cause.Type != metav1.CauseTypeForbidden {
-			verdict = verdict[i:]
+		// The conclusion follows the offending value, which may say anything.
+		conclusion := cause.Message
+		if i := strings.LastIndex(conclusion, ": "); i >= 0 && cause.Type != metav1.CauseTypeForbidden {
+			conclusion = conclusion[i:]
 		}
 		switch {
-		case saysImmutable(verdict):
+		case saysImmutable(conclusion):
 			reason = ReasonImmutable
-		case strings.Contains(verdict, "already allocated") && reason == ReasonInvalid:
+		case strings.Contains(conclusion, "already allocated") && reason == ReasonInvalid:
 			reason = ReasonAllocated
 		}
 		message := cause.Message
-		if len(message) > longestEcho && verdict != message {
-			message = "Invalid value" + verdict
+		if len(message) > longestEcho && conclusion != message {
+			message = "Invalid value" + conclusion
 		}
 		field := cause.Field
 		if field == "<nil>" {
@@ -238,9 +238,9 @@ func classifyInvalid(status metav1.Status) (Reason, []Cause) {
 	return reason, causes
 }
 
-func saysImmutable(verdict string) bool {
-	return containsAny(verdict, "immutable", "may not change", "may not be changed", "cannot change", "cannot be changed",
-		"can not be changed", "may not add or remove") || strings.Contains(verdict, "updates to ") && strings.Contains(verdict, "forbidden")
+func saysImmutable(conclusion string) bool {
+	return containsAny(conclusion, "immutable", "may not change", "may not be changed", "cannot change", "cannot be changed",
+		"can not be changed", "may not add or remove") || strings.Contains(conclusion, "updates to ") && strings.Contains(conclusion, "forbidden")
 }
 
 const (

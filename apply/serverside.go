@@ -267,7 +267,7 @@ func (a *application) reportedConflicts(answer error) ([]merge.Conflict, error) 
 		owners := a.owners.Owners(conflict.Path)
 		if i := slices.IndexFunc(owners, func(o merge.Owner) bool { return o.Manager == conflict.Owner.Manager }); i >= 0 {
 			conflict.Owner = owners[i]
-		} else if !a.settle {
+		} else if !a.acceptNewer {
 			return nil, fmt.Errorf("%s: %w", a.ref, errStale)
 		}
 		conflict.Live, _ = conflict.Path.Get(a.live.Object)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"sort"
 	"strings"
 	"sync"
@@ -212,6 +213,13 @@ func (p placed) flatten() ([]placed, *flaw) {
 			object["kind"], object["apiVersion"] = kind, tree["apiVersion"]
 		}
 		own := Object{Unstructured: &unstructured.Unstructured{Object: object}, Source: p.Source}
+		// Helm keeps a document as a whole, so a List's policy holds for its items.
+		policy := []string{"metadata", "annotations", "helm.sh/resource-policy"}
+		if text := nested.Text(tree, policy...); text != "" && nested.Value(object, policy...) == nil {
+			annotations := map[string]string{policy[2]: text}
+			maps.Copy(annotations, own.GetAnnotations())
+			own.SetAnnotations(annotations)
+		}
 		inner, bad := placed{own, p.doc, field + "."}.flatten()
 		if bad != nil {
 			return nil, bad

@@ -43,7 +43,8 @@ func inputsOf(c Change) input {
 func hooksMayHelp(c Change) bool {
 	switch c.Reason {
 	case Invalid, UnknownField, UnknownKind:
-		return c.Role() == kinds.Custom
+		// The update of a CRD is judged by the versions that its objects are stored at.
+		return c.Role() == kinds.Custom || c.GroupKind() == kinds.CRD && c.Reason == Invalid && !c.Creates()
 	case Owned, Exists:
 		return false
 	}
@@ -168,7 +169,7 @@ func (c Change) hinted() input {
 			serves := role == kinds.Workload || other.GroupKind() == kinds.Service
 			return c.apiDefinition(other, false) || serves && !other.Deletes() && strings.Contains(c.Message, "."+other.Namespace+".svc")
 		case other.Deletes(): // such as the old Ingress that holds a host
-			return words[other.Name] && other.GroupKind() == c.GroupKind() && (role == kinds.Other || role == kinds.Class || role == kinds.Config)
+			return words[other.Name] && other.Name != c.Name && other.GroupKind() == c.GroupKind() && (role == kinds.Other || role == kinds.Class)
 		}
 		return words[other.Name] && other.Name != c.Name
 	}

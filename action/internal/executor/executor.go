@@ -55,6 +55,8 @@ type Run struct {
 	mu        sync.Mutex
 	progress  plan.Progress
 	lastWrite time.Time
+	// hookFailure is the error of a hook that the run has gone past.
+	hookFailure error
 	// finished holds, by manifest, the hooks that an interrupted run began and
 	// that have since succeeded.
 	finished map[string]*unstructured.Unstructured
@@ -101,6 +103,9 @@ func (r *Run) Execute(lock *history.Lock, contended bool) (err error) {
 	defer func() {
 		if err != nil {
 			err = r.recordFailure(err)
+		}
+		if r.hookFailure != nil {
+			err = errors.Join(r.hookFailure, err)
 		}
 	}()
 	return r.runGraph(lock.Running, r.plan.Graph)
@@ -182,7 +187,7 @@ func (r *Run) writeRecord(ctx context.Context, op plan.WriteRecord) (err error) 
 	case plan.Check:
 		err = r.records.Check(ctx)
 	case plan.Complete:
-		err = r.records.Complete(op.Description)
+		err = r.records.Complete(op.Description, op.Spare)
 	case plan.Supersede:
 		err = r.records.Supersede()
 	case plan.SetStatus:

@@ -41,6 +41,9 @@ func (r *Run) runHooks(ctx context.Context, op plan.RunHooks) error {
 			if err := errors.Join(r.deleteHooks(ctx, runs[i:i+1], plan.AfterFailure), r.deleteHooks(ctx, runs[:i], plan.AfterSuccess)); err != nil {
 				r.observer.Warn(fmt.Sprintf("deleting hooks: %v", err))
 			}
+			if op.FailLast && errors.As(err, new(*plan.HookError)) {
+				r.hookFailure, err = err, nil
+			}
 		}
 		return err
 	}

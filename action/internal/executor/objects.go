@@ -133,8 +133,15 @@ func (r *Run) replanWrites(ctx context.Context, op plan.ReplanWrites) error {
 		if err != nil || round.Graph == nil || op.CheckOnly {
 			return err
 		}
+		before := r.lastWrite
 		if err := r.runGraph(ctx, round.Graph); err != nil {
 			return err
+		}
+		// A refused write is worth another try only after some other has succeeded.
+		for _, o := range round.Objects {
+			if o.Refusal != nil && r.lastWrite.Equal(before) {
+				r.setStatus(plan.Status{State: plan.Refused, Object: o, Refusal: o.Refusal})
+			}
 		}
 	}
 }

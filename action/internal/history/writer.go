@@ -200,8 +200,8 @@ func (w *Writer) CheckIfOlder(ctx context.Context, age time.Duration) error {
 }
 
 // Complete records the success of the new revision, and then supersedes and
-// prunes older ones. It goes on after a cancel: all is done but this.
-func (w *Writer) Complete(description string) error {
+// prunes older ones but spare. It goes on after a cancel: all is done but this.
+func (w *Writer) Complete(description string, spare []int) error {
 	ctx, cancel := w.lock.closing()
 	defer cancel()
 	done := Copy(w.Record)
@@ -210,7 +210,7 @@ func (w *Writer) Complete(description string) error {
 		return err
 	}
 	*w.Record = *done
-	excess := w.excessAfterSuccess()
+	excess := slices.DeleteFunc(w.excessAfterSuccess(), func(revision int) bool { return slices.Contains(spare, revision) })
 	kept := slices.DeleteFunc(slices.Clone(w.entries), func(e storage.Entry) bool { return slices.Contains(excess, e.Revision) })
 	return parallel.All(ctx,
 		func() error { return w.supersede(ctx, kept) },

@@ -6,8 +6,8 @@ import (
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
-// Operation is one node of a plan. To add a type, declare it here, handle it in
-// the executor's do method, and add it to a graph in the planner's graph.go.
+// Operation is one node of a plan. To add a type, declare it here and handle it
+// in the executor's do method. The planner's graph.go then puts it into a graph.
 type Operation interface{ operation() }
 
 // Apply writes an object. If the server refuses, the operations that follow are
@@ -57,6 +57,9 @@ type RunHooks struct {
 	SkipFinished bool
 	// Logs reports every hook's log, whatever its log policy.
 	Logs bool
+	// FailLast has the run go on after a hook has failed, and return the error at
+	// its end. An uninstall that could never finish would leave the release stuck.
+	FailLast bool
 }
 
 // AwaitHook waits for a hook that an interrupted run left running: deleting it,
@@ -99,6 +102,8 @@ type WriteRecord struct {
 	Revision    int
 	Status      release.Status
 	Description string
+	// Spare are revisions that Complete does not prune.
+	Spare []int
 	// Optional ignores a failure, where the records go with their namespace anyway.
 	Optional bool
 }

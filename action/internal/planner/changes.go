@@ -155,11 +155,31 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 	if err != nil && plan.Reason(err) == "" {
 		return err
 	}
+	if refused, ok := errors.AsType[*apply.RefusedError](err); ok && refused.Reason == apply.ReasonInvalid && o.Live != nil && sc.runsHooksFirst() {
+		if err := sc.blameLiveObject(ctx, o, refused); err != nil {
+			return err
+		}
+	}
 	if kept != "" && plan.Reason(err) == preflight.Immutable {
 		err = fmt.Errorf("%w (it is not recreated: %s)", err, kept)
 	}
 	o.Change, o.Refusal = cmp.Or(change, unplanned(o)), cmp.Or(foreign, err)
 	return nil
+}
+
+// blameLiveObject marks an invalid update as immutable if the object could be
+// created as it is wanted, since a hook may then delete or mend the live one.
+func (sc *scope) blameLiveObject(ctx context.Context, o *plan.Object, refused *apply.RefusedError) error {
+	if kinds.RoleOf(o.Ref.GroupKind()) == kinds.Custom {
+		return nil
+	}
+	trial := *o
+	setName(&trial, otherName(o.Ref.Name))
+	invalid, err := sc.validate(ctx, &trial, o.Ref)
+	if invalid == nil {
+		refused.Reason = apply.ReasonImmutable
+	}
+	return err
 }
 
 // unplanned stands in for the change of an object that the server cannot judge yet.

@@ -132,7 +132,9 @@ func (sc *scope) collectStored(ctx context.Context, d *draft, placer *placer, r 
 		}
 		o := byRef[stored.Ref]
 		if o == nil {
-			if kindIsGone(stored) { // and its objects with it
+			// What has the name of an uninstalled object was kept, or has been restored since.
+			emptied := sc.verb.removes && sc.options.DeleteContents && kinds.RoleOf(stored.Ref.GroupKind()) == kinds.Container
+			if kindIsGone(stored) || r.Status == release.Uninstalled && !emptied {
 				continue
 			}
 			o, byRef[stored.Ref], d.dropped = stored, stored, append(d.dropped, stored)

@@ -20,7 +20,7 @@ const leftAsHook = "it is a hook"
 // that go and the Stays of the others. all holds every dropped object of the
 // plan. It returns the objects that exist, in the order of deletion.
 func (sc *scope) decideDeletions(ctx context.Context, g gate, objects, all []*plan.Object) []*plan.Object {
-	var existing, containers []*plan.Object
+	var existing, owners, containers []*plan.Object
 	for _, o := range objects {
 		if o.Change, o.Stays = nil, ""; o.Live == nil && o.Unreadable == nil {
 			continue
@@ -31,16 +31,33 @@ func (sc *scope) decideDeletions(ctx context.Context, g gate, objects, all []*pl
 		} else if o.Stays = g.reasonToKeep(sc.candidate(g, o)); o.Stays == "" {
 			o.Change = &apply.Change{Object: o.Ref, Action: apply.Delete, Live: o.Live}
 		}
-		if o.Change != nil && kinds.RoleOf(o.Ref.GroupKind()) == kinds.Container {
+		switch {
+		case o.Change == nil:
+		case kinds.RoleOf(o.Ref.GroupKind()) == kinds.Container:
 			containers = append(containers, o)
+		case mayOwnClaims(o.Ref) && sc.candidate(g, o).leftover && !g.created[o.Live.GetUID()]:
+			owners = append(owners, o)
 		}
 	}
-	reasons := make([]string, len(containers))
-	err := parallel.Each(ctx, len(containers), sc.workers, func(i int) error {
-		reasons[i], containers[i].Contents = sc.checkContents(ctx, g, containers[i].Live, all)
+	sc.keepIf(ctx, owners, func(o *plan.Object) string { return sc.checkDependents(ctx, o.Live) })
+	sc.keepIf(ctx, containers, func(o *plan.Object) (reason string) {
+		reason, o.Contents = sc.checkContents(ctx, g, o.Live, all)
+		return reason
+	})
+	slices.SortStableFunc(existing, func(a, b *plan.Object) int {
+		return cmp.Or(cmp.Compare(order.Ref(a.Ref).DeletionLevel(), order.Ref(b.Ref).DeletionLevel()), kinds.CompareUninstall(a.Ref.Kind, b.Ref.Kind))
+	})
+	return existing
+}
+
+// keepIf keeps the objects for which check, called concurrently, gives a reason.
+func (sc *scope) keepIf(ctx context.Context, objects []*plan.Object, check func(*plan.Object) string) {
+	reasons := make([]string, len(objects))
+	err := parallel.Each(ctx, len(objects), sc.workers, func(i int) error {
+		reasons[i] = check(objects[i])
 		return nil
 	})
-	for i, o := range containers {
+	for i, o := range objects {
 		if o.Stays = reasons[i]; err != nil {
 			o.Stays = err.Error()
 		}
@@ -48,10 +65,6 @@ func (sc *scope) decideDeletions(ctx context.Context, g gate, objects, all []*pl
 			o.Change = nil
 		}
 	}
-	slices.SortStableFunc(existing, func(a, b *plan.Object) int {
-		return cmp.Or(cmp.Compare(order.Ref(a.Ref).DeletionLevel(), order.Ref(b.Ref).DeletionLevel()), kinds.CompareUninstall(a.Ref.Kind, b.Ref.Kind))
-	})
-	return existing
 }
 
 // candidate gathers the evidence about a dropped object.
@@ -61,7 +74,7 @@ func (sc *scope) candidate(g gate, o *plan.Object) candidate {
 		c.hook, c.claimed = true, o.Live != nil && ownership.IsHook(o.Live)
 		return c
 	}
-	c.claimed, c.unpruned = g.listedBeforeMetadata(o.ListedBy), len(o.ListedBy) == 0
+	c.claimed = g.listedBeforeMetadata(o.ListedBy)
 	// Helm prunes against the deployed revision when it upgrades, and otherwise
 	// against the last one.
 	deployed, latest := slices.Contains(o.ListedBy, sc.history.Deployed()), slices.Contains(o.ListedBy, sc.history.Latest())
@@ -72,6 +85,10 @@ func (sc *scope) candidate(g gate, o *plan.Object) candidate {
 		c.current = deployed
 	default:
 		c.current = deployed && latest
+	}
+	c.leftover = !latest
+	if sc.verb.rendered && sc.history.Deployed() != nil {
+		c.leftover = !deployed
 	}
 	return c
 }

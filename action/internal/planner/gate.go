@@ -12,12 +12,13 @@ import (
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
 // gate decides every deletion: pruning, uninstalling, undoing, replacing a hook
 // and recreating. It needs positive evidence, so what it knows nothing of stays.
-// A Namespace or CRD must pass the check of its contents too; see contents.go.
+// What would go with an object is checked too, in contents.go and dependents.go.
 type gate struct {
 	key release.Key
 	// wanted holds the objects of the manifest and of crds/.
@@ -46,8 +47,8 @@ type candidate struct {
 	claimed bool
 	// current is set if Helm too would delete it: the revision in force has it.
 	current bool
-	// unpruned is set if only a revision that Helm or a rollback went past has it.
-	unpruned bool
+	// leftover is set if Helm would leave it, as only a failed revision has it.
+	leftover bool
 	// hook is set if it goes as a hook, and explicit if the chart asks for that.
 	hook, explicit bool
 	// replaced is set if it is created again at once.
@@ -103,9 +104,11 @@ func (g gate) checkUse(c candidate) string {
 	return ""
 }
 
+const olderThanAttempt = "it was there before the failed attempt"
+
 func (g gate) checkUndo(c candidate) string {
 	if g.created != nil && !c.justCreated && !c.hook && !c.replaced {
-		return "it was there before the failed attempt"
+		return olderThanAttempt
 	}
 	return ""
 }
@@ -115,13 +118,27 @@ func (g gate) checkData(c candidate) string {
 	switch {
 	case role == kinds.Container && c.replaced && !c.explicit:
 		return "deleting it would delete what it holds"
+	case role == kinds.Custom && c.leftover && !c.justCreated && len(c.live.GetFinalizers()) > 0:
+		return "its finalizer may delete data"
 	case role != kinds.Volume:
+	case g.created != nil && !c.hook && hasOlderStorage(c.live):
+		return "its storage may be older than the failed attempt"
 	case g.uninstall && !c.hook && (ownership.HasPolicy(c.live) || slices.ContainsFunc(c.stored, ownership.HasPolicy)):
 		return "it holds data, and has a resource policy" // Helm keeps it for any value
 	case !c.justCreated && !c.current:
 		return "it holds data"
 	}
 	return ""
+}
+
+// hasOlderStorage reports whether deleting a new claim or volume would release or
+// erase storage that was not provisioned for it.
+func hasOlderStorage(live *unstructured.Unstructured) bool {
+	spec := nested.Map(live.Object, "spec")
+	if volume := nested.Text(spec, "volumeName"); volume != "" {
+		return !strings.Contains(volume, string(live.GetUID())) // provisioners name it after the claim
+	}
+	return spec["claimRef"] != nil || spec["persistentVolumeReclaimPolicy"] == "Delete"
 }
 
 func (sc *scope) newGate(d *draft) gate {
@@ -166,7 +183,8 @@ func (sc *scope) otherUse(c candidate) string {
 		return "it is now a hook"
 	}
 	// Such as the Secret that a failed attempt generated, and that the values now give as existing.
-	if c.unpruned && c.ref.Group == "" && (c.ref.Kind == "Secret" || c.ref.Kind == "ConfigMap") && refersTo(record.Manifest, c.ref.Name) {
+	if c.leftover && c.ref.Group == "" && (c.ref.Kind == "Secret" || c.ref.Kind == "ConfigMap") &&
+		(refersTo(record.Manifest, c.ref.Name) || slices.ContainsFunc(record.Hooks, func(h release.Hook) bool { return refersTo(h.Manifest, c.ref.Name) })) {
 		return "the manifest refers to it"
 	}
 	return ""

@@ -82,9 +82,9 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 		}
 	}
 	sc.addWait(c, d)
-	sc.addHooks(c, plan.RunHooks{Hooks: d.post})
+	sc.addHooks(c, plan.RunHooks{Hooks: d.post, FailLast: sc.verb.removes})
 	sc.addDeletions(c, late, true)
-	sc.addOutcome(c, late)
+	sc.addOutcome(c, d, late)
 }
 
 func (sc *scope) writesNothing(p *plan.Plan, d *draft) bool {
@@ -214,12 +214,12 @@ func (sc *scope) addWait(c *chain, d *draft) {
 }
 
 // addOutcome records the success. deleted are the objects that went last.
-func (sc *scope) addOutcome(c *chain, deleted []*plan.Object) {
+func (sc *scope) addOutcome(c *chain, d *draft, deleted []*plan.Object) {
 	uninstalled := plan.WriteRecord{Step: plan.Purge, Status: release.Uninstalled, Description: sc.description(), Optional: slices.ContainsFunc(deleted, sc.holdsRecords)}
 	switch {
 	case sc.desired.NewRevision:
 		c.then(plan.WriteRecord{Step: plan.Check})
-		c.then(plan.WriteRecord{Step: plan.Complete, Description: sc.description()})
+		c.then(plan.WriteRecord{Step: plan.Complete, Description: sc.description(), Spare: sc.stillNeeded(d)})
 	case sc.verb.removes && sc.options.KeepHistory:
 		uninstalled.Step = plan.SetStatus
 		c.then(uninstalled)
@@ -230,6 +230,17 @@ func (sc *scope) addOutcome(c *chain, deleted []*plan.Object) {
 	case !sc.verb.partial:
 		c.then(plan.WriteRecord{Step: plan.Supersede})
 	}
+}
+
+// stillNeeded returns the revisions that name what an undo leaves for the next
+// run to prune.
+func (sc *scope) stillNeeded(d *draft) (revisions []int) {
+	for _, o := range d.dropped {
+		if sc.desired.Undo != nil && o.Stays == olderThanAttempt && len(o.ListedBy) > 0 {
+			revisions = append(revisions, o.ListedBy[len(o.ListedBy)-1].Revision)
+		}
+	}
+	return revisions
 }
 
 func changing(objects []*plan.Object) []*plan.Object {

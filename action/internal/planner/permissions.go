@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
@@ -67,7 +68,7 @@ func (sc *scope) unprovenNeeds(d *draft, recordsAreSecrets bool) needs {
 		n.add(records, "delete")
 	}
 	for _, o := range d.dropped {
-		if apierrors.IsForbidden(o.Unreadable) {
+		if apierrors.IsForbidden(o.Unreadable) && !ownership.AsksToBeKept(o.Desired) {
 			n.add(o, "get", "delete")
 		} else if o.Changes() {
 			n.add(o, "delete")

@@ -181,7 +181,7 @@ func (sc *scope) compared(d *draft) []*plan.Object {
 // assemble numbers the objects, and returns the plan without its graphs.
 func (sc *scope) assemble(d *draft) *plan.Plan {
 	p := &plan.Plan{History: sc.history, Record: sc.desired.Record, Options: sc.options, Warnings: d.warnings,
-		Hooks: slices.Concat(d.pre, d.post), Objects: slices.Concat(d.shared, d.wanted, d.dropped, d.external), Replanner: &replanner{sc, d.gate}}
+		Hooks: slices.Concat(d.pre, d.post), Objects: slices.Concat(d.shared, d.wanted, d.dropped, d.external), Replanner: &replanner{sc, d}}
 	if d.namespace != nil && d.namespace.Role == plan.OwnNamespace {
 		p.Objects = slices.Insert(p.Objects, 0, d.namespace)
 	}

@@ -18,7 +18,7 @@ import (
 // does not change while it runs.
 type replanner struct {
 	scope *scope
-	gate  gate
+	draft *draft
 }
 
 func copyOf(o *plan.Object) *plan.Object {
@@ -74,7 +74,15 @@ func (r *replanner) planAgain(ctx context.Context, objects []*plan.Object) error
 	if err := sc.read(ctx, objects); err != nil {
 		return err
 	}
-	return sc.planChanges(ctx, r.gate, slices.DeleteFunc(slices.Clone(objects), func(o *plan.Object) bool {
+	// A hook may have migrated the objects that held a CRD back.
+	held, _ := partition(objects, func(o *plan.Object) bool { return o.HeldBack != "" })
+	for _, o := range held {
+		o.HeldBack, versions[o] = "", ""
+	}
+	if err := sc.checkCRDs(ctx, r.draft, held); err != nil {
+		return err
+	}
+	return sc.planChanges(ctx, r.draft.gate, slices.DeleteFunc(slices.Clone(objects), func(o *plan.Object) bool {
 		return o.Refusal == nil && o.Unreadable == nil && versions[o] == resourceVersion(o.Live)
 	}))
 }
@@ -125,7 +133,7 @@ func (r *replanner) Deletions(ctx context.Context, p plan.Progress, ids []plan.I
 	if err := r.scope.read(ctx, round.Objects); err != nil {
 		return nil, err
 	}
-	r.scope.decideDeletions(ctx, r.gate, round.Objects, all)
+	r.scope.decideDeletions(ctx, r.draft.gate, round.Objects, all)
 	return round, context.Cause(ctx)
 }
 
@@ -144,7 +152,7 @@ func (r *replanner) Hook(ctx context.Context, planned *plan.Hook) (*plan.Hook, e
 	if err := sc.read(ctx, []*plan.Object{&h.Object}); err != nil {
 		return nil, err
 	}
-	if h.Refusal = cmp.Or(h.Unserved, h.Unreadable, sc.decideReplacement(ctx, r.gate, &h)); h.Refusal != nil {
+	if h.Refusal = cmp.Or(h.Unserved, h.Unreadable, sc.decideReplacement(ctx, r.draft.gate, &h)); h.Refusal != nil {
 		return &h, nil //nolint:nilerr // a refusal stays with its hook
 	}
 	request := apply.Request{Desired: h.Desired, Method: sc.options.Method, Local: true, Timeout: sc.options.WaitLimit()}
@@ -161,7 +169,7 @@ func (r *replanner) HookStays(ctx context.Context, h *plan.Hook, made *apply.Cha
 	// The evidence is the object as it was, since the write has made it look like a hook.
 	c := r.scope.hookCandidate(h, cmp.Or(made.Live, made.Result))
 	c.explicit, c.justCreated = true, made.Action == apply.Create
-	return r.scope.reasonToKeepHook(ctx, r.gate, c)
+	return r.scope.reasonToKeepHook(ctx, r.draft.gate, c)
 }
 
 func (r *replanner) Explain(ctx context.Context, p plan.Progress, o *plan.Object, refusal error) (plan.Problem, time.Duration) {

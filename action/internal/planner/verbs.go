@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -49,6 +50,11 @@ func (sc *scope) hookEvents() (pre, post string) {
 		return sc.verb.pre, sc.verb.post
 	}
 	return "", ""
+}
+
+func (sc *scope) runsHooksFirst() bool {
+	pre, _ := sc.hookEvents()
+	return slices.ContainsFunc(sc.desired.Record.Hooks, func(h release.Hook) bool { return slices.Contains(h.Events, pre) })
 }
 
 // description returns what the record says once the operation has succeeded.
