@@ -159,3 +159,31 @@ func TestSelectors(t *testing.T) {
 		t.Errorf("got %s, %v", asJSON(rule), err)
 	}
 }
+
+func TestRecreatingLeavesFieldsWithTheirOwners(t *testing.T) {
+	underBoth(t, func(s *story) {
+		manifest := func(app string) string {
+			return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, annotations: {ca: "", yielded: ours, managed: ours}},
+  spec: {replicas: 1, selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {tolerations: [], containers: [{name: web, image: web}]}}}}`, app)
+		}
+		s.request.Recreate, s.request.Ignore = true, []apply.IgnoreRule{{Manager: "operator"}}
+		s.request.OnConflict = func(c apply.Conflict) apply.Resolution {
+			if c.Live == "edited" {
+				return apply.Yield
+			}
+			return apply.Fail
+		}
+		s.deploy(manifest("a"))
+		s.autoscale("deploy/web", 4)
+		s.edit("{metadata: {annotations: {ca: filled, yielded: edited}}, spec: {template: {spec: {tolerations: [{operator: Exists}]}}}}")
+		s.patchAs("operator", strategicPatch, "metadata: {annotations: {managed: theirs}}")
+		for _, app := range []string{"b", "c"} {
+			if change := s.deploy(manifest(app)); change.Action != apply.Recreate {
+				s.Fatal(change.Action)
+			}
+			s.unchangedUnasked(manifest(app))
+			s.expect("spec.replicas", "4", "spec.template.spec.tolerations", `[{"operator":"Exists"}]`,
+				"metadata.annotations.ca", `"filled"`, "metadata.annotations.yielded", `"edited"`, "metadata.annotations.managed", `"theirs"`)
+		}
+	})
+}

@@ -14,11 +14,11 @@ import (
 const untracked = "before-first-apply"
 
 // isOurs reports whether an entry is of our writes to the object itself.
-func (p *planner) isOurs(owner merge.Owner) bool {
-	return owner.Manager == p.manager && owner.Subresource == ""
+func (c *Client) isOurs(owner merge.Owner) bool {
+	return owner.Manager == c.manager && owner.Subresource == ""
 }
 
-func (p *planner) isOthers(owner merge.Owner) bool { return !p.isOurs(owner) }
+func (c *Client) isOthers(owner merge.Owner) bool { return !c.isOurs(owner) }
 
 // desiredPaths lists the fields and list items that the desired object sets.
 func (p *planner) desiredPaths() []merge.Path {

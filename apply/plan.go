@@ -44,6 +44,8 @@ type steps struct {
 	propagation metav1.DeletionPropagation
 	owners      any
 	keepsPods   bool
+	// kept are the fields that it takes from the deleted object, with their owners.
+	kept []merge.Path
 	// provisional steps are planned again before any write.
 	provisional bool
 }

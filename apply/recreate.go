@@ -31,8 +31,11 @@ func (p *planner) planRecreate(ctx context.Context, change *Change) error {
 		next.write = write{content: contentJSON, body: normalize(change.Result.Object, p.kind)}
 		next.propagation, next.keepsPods = metav1.DeletePropagationOrphan, true
 		next.owners = nested.Value(change.Result.Object, "metadata", "managedFields")
-	} else if next.write, err = p.replacement(change); err != nil {
-		return err
+	} else {
+		next.kept = p.leftToOthers(change)
+		if next.write, err = p.replacement(next.kept); err != nil {
+			return err
+		}
 	}
 	// The server looks for the name last, after validation and admission.
 	trial := write{content: contentJSON, body: p.withoutHeldAddresses(next.write.body)}
@@ -46,13 +49,8 @@ func (p *planner) planRecreate(ctx context.Context, change *Change) error {
 	return nil
 }
 
-// replacement returns the creation of the desired object, with the live values
-// of the fields that are left to others.
-func (p *planner) replacement(change *Change) (write, error) {
-	body, err := p.newObject()
-	if err != nil {
-		return write{}, err
-	}
+// leftToOthers lists the fields whose live values a recreated object keeps.
+func (p *planner) leftToOthers(change *Change) []merge.Path {
 	kept := slices.Clone(change.Ignored)
 	if p.leavesReplicas() {
 		kept = append(kept, merge.FieldPath("spec", "replicas"))
@@ -61,6 +59,16 @@ func (p *planner) replacement(change *Change) (write, error) {
 		if conflict.Resolution == Yield {
 			kept = append(kept, conflict.Path)
 		}
+	}
+	return kept
+}
+
+// replacement returns the creation of the desired object, with the live values
+// of the kept fields.
+func (p *planner) replacement(kept []merge.Path) (write, error) {
+	body, err := p.newObject()
+	if err != nil {
+		return write{}, err
 	}
 	for _, path := range kept {
 		if value, _ := path.Get(p.live.Object); value != nil {
@@ -93,10 +101,29 @@ func (c *Client) recreate(ctx context.Context, change *Change, first bool) (repl
 	creation := *change
 	creation.Action = Create
 	created, err := c.execute(ctx, &creation, first)
-	if err != nil || s.owners == nil {
+	if err != nil {
 		return created, err
 	}
-	return c.store(ctx, s.target, write{content: contentMerge, body: with(nil, s.owners, "metadata", "managedFields")})
+	owners := s.owners
+	if owners == nil {
+		owners = c.formerOwners(change.Live, created.object, s.kept)
+	}
+	if owners == nil {
+		return created, nil
+	}
+	return c.store(ctx, s.target, write{content: contentMerge, body: with(nil, owners, "metadata", "managedFields")})
+}
+
+// formerOwners returns the managedFields that give the kept fields of a recreated
+// object back to those who had set them, or nil if they are all ours. Creating
+// makes every field ours, and the next apply would reset them.
+func (c *Client) formerOwners(deleted, created *unstructured.Unstructured, kept []merge.Path) any {
+	before, _ := merge.ReadOwnership(deleted.Object)
+	after, _ := merge.ReadOwnership(created.Object)
+	if !after.Restore(before, c.isOthers, kept...) {
+		return nil
+	}
+	return after.ManagedFields()
 }
 
 // withoutHeldAddresses removes from a Service the IPs and node ports that its

@@ -38,8 +38,8 @@ func (o Owner) applies(manager string) bool {
 	return o.Manager == manager && o.Operation == OperationApply && o.Subresource == ""
 }
 
-// Ownership says who owns which fields of one object. Transfer, Claim and Drop
-// edit it in place, and never the object that it was read from.
+// Ownership says who owns which fields of one object. Transfer, Claim, Drop and
+// Restore edit it in place, and never the object that it was read from.
 type Ownership struct {
 	live    map[string]any
 	root    *node
@@ -174,6 +174,27 @@ func (o *Ownership) Drop(from func(Owner) bool, paths ...Path) bool {
 	}
 	dropped, _ := o.take(from, paths)
 	return !dropped.Empty()
+}
+
+// Restore gives the fields at the given paths, with all below them, to the entries
+// that from chooses in former, the ownership of the object's predecessor. Fields
+// that those entries did not own keep their owners. It reports whether any moved.
+func (o *Ownership) Restore(former *Ownership, from func(Owner) bool, paths ...Path) bool {
+	if o == nil || former == nil || from == nil {
+		return false
+	}
+	chosen, moved := former.setOf(paths), fieldpath.NewSet()
+	var restored []entry
+	for _, e := range former.entries {
+		if fields := e.fields.Difference(e.fields.RecursiveDifference(chosen)); from(e.Owner) && !fields.Empty() {
+			restored, moved = append(restored, entry{e.Owner, fields}), moved.Union(fields)
+		}
+	}
+	for i, e := range o.entries {
+		o.entries[i].fields = e.fields.Difference(moved)
+	}
+	o.entries = append(slices.DeleteFunc(o.entries, func(e entry) bool { return e.fields.Empty() }), restored...)
+	return len(restored) > 0
 }
 
 func (o *Ownership) setOf(paths []Path) *fieldpath.Set {
