@@ -68,6 +68,7 @@ func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) 
 	if err != nil {
 		return nil, err
 	}
+	state.ReportOnly = true
 	compared, err := c.planner.Compare(ctx, h, state)
 	if err != nil {
 		return nil, publicError(err)

@@ -14,6 +14,9 @@ import (
 // Repair puts the live objects back as the deployed revision has them. It runs
 // no hook and adds no revision. It restores a deleted CRD of crds/; if that was a
 // subchart's, which no record holds, it repairs the rest and returns an error.
+//
+// In an object that the chart reads with lookup, it restores what is missing, but
+// leaves a changed value, such as a rotated password, with a warning.
 func (c *Client) Repair(ctx context.Context, key release.Key, opts RepairOptions) (*Result, error) {
 	r := c.repair(key, opts)
 	var lost []string

@@ -147,6 +147,7 @@ func TestDeployKeepsARotatedPassword(t *testing.T) {
 				r.settled(source, opts)
 				for _, password := range []string{"rotated", "again"} {
 					r.rotate("db", "password", password)
+					r.writesNothing(func() { must(r.client.Repair(t.Context(), r.key, action.RepairOptions{}))(t) })
 					r.deploy(source, opts)
 					r.equal(r.password("db", "password"), password)
 					r.settled(source, opts)

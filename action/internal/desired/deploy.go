@@ -123,16 +123,17 @@ func (r *renderer) recordInputs(ctx context.Context, next *release.Release, rend
 		}
 		next.Inputs.InstallOnly, next.Inputs.ReadsUIDs = preview.installOnly, preview.readsUIDs
 	}
-	if next.Inputs.Source == unknownSource {
-		return nil
-	}
-	next.Inputs.KubeVersion, next.Inputs.Lookups = r.in.Capabilities.KubeVersion, slices.DeleteFunc(asked, r.own.names)
+	next.Inputs.KubeVersion = r.in.Capabilities.KubeVersion
 	for _, q := range r.cache.asked() { // also those that only an upgrade asks
 		if q.Name == "" || r.own.names(q) {
 			_, matches := r.own.split(q, r.cache.answer(q))
 			next.Inputs.OwnLookups = append(next.Inputs.OwnLookups, release.OwnLookup{Lookup: q, Digest: digestObjects(liveObjects(matches))})
 		}
 	}
+	if next.Inputs.Source == unknownSource {
+		return nil
+	}
+	next.Inputs.Lookups = slices.DeleteFunc(asked, r.own.names)
 	inputs, err := inputsOf(next, r.in, r.own, r.cache)
 	next.Inputs.Digest = inputs.digest(next.Inputs.KubeVersion)
 	return err

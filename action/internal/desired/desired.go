@@ -58,6 +58,8 @@ type State struct {
 	Earlier Earlier
 	// Undo is set if the state follows a failed attempt.
 	Undo *Undo
+	// ReportOnly is set if the state is compared with the cluster, and never written.
+	ReportOnly bool
 }
 
 // Tests choose test hooks by name.

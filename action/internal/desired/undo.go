@@ -34,6 +34,8 @@ type Undo struct {
 	Created []*unstructured.Unstructured
 	// Adopted are the objects that it took over, which go back as they were.
 	Adopted []Adopted
+	// SecretsRead are the Secrets that its source may have looked up, as it found them.
+	SecretsRead map[apply.Ref]*unstructured.Unstructured
 	// Standing is the revision whose objects a revert spares, or nil.
 	Standing *release.Release
 	// Purge has a revert delete the attempt's record, which is the only one.
@@ -96,7 +98,7 @@ func ForUndo(ctx context.Context, h *history.History, a Attempt) (*State, error)
 		return nil, err
 	}
 	s.Undo, s.Options.OnConflict = cmp.Or(s.Undo, &Undo{Created: a.created()}), apply.YieldAll
-	s.Undo.Adopted = a.adopted()
+	s.Undo.Adopted, s.Undo.SecretsRead = a.adopted(), a.secretsRead()
 	return s, nil
 }
 

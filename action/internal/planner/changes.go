@@ -137,7 +137,8 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 	case o.HeldBack != "":
 		request.Keep, o.Stays = heldBackFields, o.HeldBack
 	}
-	request.Keep = slices.Concat(request.Keep, unenforced.Fields)
+	readBack := sc.desired.ReadBack(o)
+	request.Keep = slices.Concat(request.Keep, unenforced.Fields, readBack)
 	var foreign error
 	if request.Adopt, foreign = sc.claim(g, o); foreign != nil {
 		request.Local, request.OnConflict = true, nil
@@ -164,6 +165,9 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 		err = fmt.Errorf("%w (it is not recreated: %s)", err, kept)
 	}
 	o.Change, o.Refusal = cmp.Or(change, unplanned(o)), cmp.Or(foreign, err)
+	if len(readBack) > 0 {
+		o.Change.Warnings = append(o.Change.Warnings, "changed values are not put back, since the chart may read them with lookup; deploy the chart to have it decide")
+	}
 	return nil
 }
 
