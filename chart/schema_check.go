@@ -237,11 +237,8 @@ type pattern struct {
 }
 
 func (p *pattern) MatchString(text string) bool {
-	search, err := p.Begin(text)
-	if err != nil {
+	if err := p.Trial(text, func(steps int) { p.checker.visit(steps * regexpFactor) }, limit.First); err != nil {
 		panic(halt{err})
 	}
-	matched := p.Regexp.MatchString(text)
-	p.checker.visit(search.Steps() * regexpFactor)
-	return matched
+	return p.Regexp.MatchString(text)
 }

@@ -155,6 +155,7 @@ func TestLibrariesAreBounded(t *testing.T) {
 		`{{ regexMatch (print "(?i)" (repeat 999 "[B-\\x{1e942}]")) "a" }}`:                                                     "Limits.Steps",
 		`{{ regexReplaceAll "a*b|a" (repeat 100000 "a") "" }}`:                                                                  "Limits.Steps",
 		`{{ trimAll (repeat 100000 "é") (repeat 100000 "é") }}`:                                                                 "Limits.Steps",
+		`{{ $l := until 19999 }}{{ range 999 }}{{ has -1 $l }}{{ end }}`:                                                        "Limits.Steps",
 		`{{ int (repeat 3000000 "a") }}`:                                                                                        "Limits.Size",
 		big + `{{ range 99999 }}{{ if contains "b" $s }}{{ end }}{{ end }}`:                                                     "Limits.Steps",
 		`{{ range 99999 }}` + strings.Repeat("{{ $x := 1 }}", 9999) + `{{ end }}`:                                               "Limits.Steps",
@@ -181,6 +182,21 @@ func TestLimitsStayAboveRealUse(t *testing.T) {
 	} {
 		if got := (files{"templates/NOTES.txt": text}).ok(t, Input{}).Notes; got != want {
 			t.Errorf("%s = %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestHasPaysOnlyForWhatItCompares(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		`{{ $l := list }}{{ range 600 }}{{ if not (has (toString .) $l) }}{{ $l = append $l (toString .) }}{{ end }}{{ end }}{{ len $l }}`: "600",
+		`{{ $_ := set . "root" . }}{{ has "a" (list . "a") }}`:                                                                             "true",
+	} {
+		result, err := Chart(files{"templates/NOTES.txt": text}.chart(), ChartOptions{Limits: Limits{Steps: 100_000}}).Render(t.Context(), Input{})
+		if err != nil {
+			t.Errorf("%s: %v", text, err)
+		} else if result.Notes != want {
+			t.Errorf("%s = %s, want %s", text, result.Notes, want)
 		}
 	}
 }

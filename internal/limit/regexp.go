@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
-	"time"
 	"unicode/utf8"
 )
 
@@ -14,9 +13,7 @@ const (
 	maxPattern = 256 << 10 // both its bytes and its size
 	maxSearch  = 1 << 30
 
-	searchPerStep = 32
-	timePerStep   = 500 * time.Nanosecond
-	foldSteps     = 10_000 // to fold the case of a range beyond ASCII, rune by rune
+	foldSteps = 10_000 // to fold the case of a range beyond ASCII, rune by rune
 )
 
 // Regexp is a regular expression of bounded size.
@@ -25,6 +22,8 @@ type Regexp struct {
 	// Size is about its number of instructions, with counted repetitions
 	// written out, and more if each has to carry many groups along.
 	Size int
+
+	prog *syntax.Prog
 }
 
 // CompileRegexp calls spend with the steps that compiling is about to take. The
@@ -47,7 +46,11 @@ func CompileRegexp(pattern string, spend func(steps int)) (*Regexp, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Regexp{re, size}, nil
+	prog, err := syntax.Compile(tree.Simplify())
+	if err != nil {
+		return nil, err
+	}
+	return &Regexp{re, size, prog}, nil
 }
 
 // wideRanges counts the ranges that may end beyond ASCII, if pattern has flags.
@@ -79,28 +82,4 @@ func instructions(re *syntax.Regexp) int {
 		count *= max(re.Min, re.Max, 1)
 	}
 	return count
-}
-
-// Search measures searches of one text.
-type Search struct {
-	worst int
-	start time.Time
-}
-
-// Begin is called before a text is searched, and refuses one that could take too long.
-func (re *Regexp) Begin(text string) (Search, error) {
-	product := int64(re.Size) * int64(len(text))
-	if product > maxSearch {
-		return Search{}, Exceeded("the size of a regular expression times the length of its text", maxSearch)
-	}
-	return Search{worst: int(product / searchPerStep), start: time.Now()}, nil
-}
-
-// Steps returns the cost of the search that has just ended. Most searches are
-// far quicker than their worst case, so each counts as that or as the time it
-// took, whichever is less.
-func (s *Search) Steps() int {
-	took := time.Since(s.start)
-	s.start = s.start.Add(took)
-	return 1 + min(s.worst, int(took/timePerStep))
 }

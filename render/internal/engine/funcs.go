@@ -18,7 +18,7 @@ const (
 	shallowFuncs = `and or not len index eq ne lt le gt ge include tpl required printf quote toString
 		default empty coalesce all any ternary typeOf typeIs typeIsLike kindOf kindIs
 		dict get set unset hasKey pluck keys values pick omit dig merge mergeOverwrite deepCopy
-		list tuple append push prepend first rest last initial reverse compact concat chunk
+		list tuple append push prepend first rest last initial reverse compact concat chunk has
 		trim trimSuffix trimPrefix trunc contains hasPrefix hasSuffix indent nindent`
 	textualFuncs = `print println html js urlquery squote cat join toStrings sortAlpha toDecimal
 		toYamlPretty toToml`

@@ -90,6 +90,7 @@ func listGuards() map[string]guard {
 		},
 		"omit":    func(r *Run, a []any) { r.stepKeys(a[0].(map[string]any)) },
 		"pluck":   func(r *Run, a []any) { r.work(length(a[0]) * float64(len(a)) / bytesPerStep) },
+		"has":     func(r *Run, a []any) { r.needMembership(a[0], a[1]) },
 		"uniq":    func(r *Run, a []any) { r.needComparisons(length(a[0]), a[0]) },
 		"without": func(r *Run, a []any) { r.needComparisons(2*float64(len(a)-1), a[0]) },
 	}
@@ -107,6 +108,20 @@ func (r *Run) needSearch(needle, text any) {
 func (r *Run) needComparisons(count float64, list any) {
 	s := r.measure(list)
 	r.work(count * (length(list)/32 + (float64(s.items)-length(list))/8 + float64(s.bytes)/8192))
+}
+
+// needMembership charges for comparing a value with each item of a list. Comparing
+// a scalar never looks inside an item.
+func (r *Run) needMembership(needle, list any) {
+	if _, isAPIs := list.(VersionSet); !isAPIs {
+		switch needle.(type) {
+		case nil, bool, int, int64, float64, string:
+			r.work(length(list) * (1.0/16 + length(needle)/8192))
+			return
+		}
+	}
+	s := r.measure(needle, list) // which also notes that the APIs were read
+	r.step(s.items + s.bytes/encoding.bytesPerStep)
 }
 
 // needSequence returns the length of the sequence.

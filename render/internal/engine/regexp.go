@@ -45,7 +45,7 @@ func (r *Run) compile(pattern string) (*limit.Regexp, error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		return re, 32*re.Size + len(pattern), nil
+		return re, 96*re.Size + len(pattern), nil
 	})
 	r.checkLimit(err)
 	return re, err
@@ -58,41 +58,18 @@ func (r *Run) regexp(pattern string) *limit.Regexp {
 }
 
 func searchOnce[T any](r *Run, re *limit.Regexp, s string, find func(*regexp.Regexp, string) T) T {
-	search, err := re.Begin(s)
-	r.check(err)
-	result := find(re.Regexp, s)
-	r.step(search.Steps())
-	return result
-}
-
-// eachMatch is a trial run for a function that searches s again after each
-// match, every time perhaps to its end. It stops when visit returns false.
-func (r *Run) eachMatch(re *limit.Regexp, s string, visit func(match string) bool) {
-	type enough struct{}
-	search, err := re.Begin(s)
-	r.check(err)
-	defer func() {
-		if cause := recover(); cause != nil && cause != (enough{}) {
-			panic(cause)
-		}
-	}()
-	re.ReplaceAllStringFunc(s, func(match string) string {
-		if r.step(2 * search.Steps()); !visit(match) {
-			panic(enough{})
-		}
-		return ""
-	})
-	r.step(2 * search.Steps())
+	r.check(re.Trial(s, r.step, limit.First))
+	return find(re.Regexp, s)
 }
 
 // splitter compiles pattern, and checks the first n matches, or all if n is negative.
 func (r *Run) splitter(pattern, s string, n int) *regexp.Regexp {
 	re, count := r.regexp(pattern), 0
-	r.eachMatch(re, s, func(string) bool {
+	r.check(re.Trial(s, r.step, func(int) bool {
 		count++
 		r.needItems(float64(count))
 		return n < 0 || count < n
-	})
+	}))
 	return re.Regexp
 }
 
@@ -100,11 +77,11 @@ func (r *Run) splitter(pattern, s string, n int) *regexp.Regexp {
 // Each of the references in the replacement can repeat the whole match.
 func (r *Run) replacer(pattern, s, with string, references int) *regexp.Regexp {
 	re, total := r.regexp(pattern), float64(len(s))
-	r.eachMatch(re, s, func(match string) bool {
-		total += float64(len(with)) + float64(references-1)*float64(len(match))
+	r.check(re.Trial(s, r.step, func(length int) bool {
+		total += float64(len(with)) + float64(references-1)*float64(length)
 		r.needBytes(total)
 		r.step(references * re.NumSubexp() / 64)
 		return true
-	})
+	}))
 	return re.Regexp
 }
