@@ -239,6 +239,39 @@ func TestUpdateWarnsOfAnUnpackedTwin(t *testing.T) {
 	}
 }
 
+func TestUpdateKeepsTheArchiveThatItReads(t *testing.T) {
+	archive := charttest.NewRepository(t, "").Publish("db", "1.0.0")
+	dir := declare(t.TempDir(), "shop", on("file://charts/db-patched.tgz", "db", "^1"))
+	charttest.Write(dir, "charts/db-patched.tgz", archive)
+	for range 2 {
+		if result, err := deps.Update(t.Context(), dir, deps.Options{}); err != nil || len(result.Removed) > 0 {
+			t.Fatalf("got %+v, %v", result, err)
+		}
+	}
+}
+
+func TestUpdateWithChartsOnAnotherFileSystem(t *testing.T) {
+	elsewhere, err := os.MkdirTemp("/dev/shm", "charts-")
+	if err != nil {
+		t.Skip("no second file system:", err)
+	}
+	defer os.RemoveAll(elsewhere)
+	root := t.TempDir()
+	declare(root, "db")
+	dir := declare(root, "shop", on("file://../db", "db", ""))
+	if err := os.Symlink(elsewhere, filepath.Join(dir, "charts")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := deps.Update(t.Context(), dir, deps.Options{}); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]int{elsewhere: 1, dir: 4} { // the archive; Chart.lock, Chart.yaml, charts and templates
+		if entries, err := os.ReadDir(path); err != nil || len(entries) != want {
+			t.Errorf("%s holds %v, want %d entries: %v", path, entries, want, err)
+		}
+	}
+}
+
 func TestLockFileHoldsNoCredentials(t *testing.T) {
 	server := charttest.NewRepository(t, "hunter2")
 	server.Publish("db", "1.0.0")

@@ -171,8 +171,21 @@ func (d *directory) outdated(h held) bool {
 	if d.lock != nil {
 		managed = append(managed, d.lock.Dependencies...)
 	}
-	return !h.unpacked && slices.ContainsFunc(managed, func(dep chart.Dependency) bool {
+	return !h.unpacked && !d.isSource(h) && slices.ContainsFunc(managed, func(dep chart.Dependency) bool {
 		return dep.Repository != "" && dep.Name == h.metadata.Name
+	})
+}
+
+// isSource reports whether a file:// dependency is read from this entry of charts/.
+func (d *directory) isSource(h held) bool {
+	entry, err := os.Stat(filepath.Join(d.path, "charts", h.file))
+	return err == nil && slices.ContainsFunc(d.metadata.Dependencies, func(dep chart.Dependency) bool {
+		path, isLocal := strings.CutPrefix(dep.Repository, "file://")
+		if !isLocal {
+			return false
+		}
+		source, err := os.Stat(localPath(d.path, path))
+		return err == nil && os.SameFile(entry, source)
 	})
 }
 
@@ -200,7 +213,7 @@ func (d *directory) replace(supplies []supply, lock *chart.Lock, opts Options) (
 			changes = append(changes, change{path: filepath.Join(d.path, "charts", h.file)})
 		case h.damaged:
 			opts.warnf("charts/%s is not a valid chart", h.file)
-		case h.unpacked && slices.ContainsFunc(distinct, func(s supply) bool { return s.chart.Metadata().Name == h.metadata.Name }):
+		case (h.unpacked || d.isSource(h)) && slices.ContainsFunc(distinct, func(s supply) bool { return s.chart.Metadata().Name == h.metadata.Name }):
 			opts.warnf("charts/%s also holds the chart %s; it stays, and may be rendered in place of the archive", h.file, h.metadata.Name)
 		case !h.unpacked && !named(d.metadata.Dependencies, h.metadata.Name):
 			opts.warnf("charts/%s is not a declared dependency; it stays, and will be rendered", h.file)

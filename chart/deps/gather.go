@@ -116,7 +116,7 @@ func (g gatherer) gather(ctx context.Context, wanted []chart.Dependency) ([]supp
 	answers := map[int]int{} // from a dependency to its request
 	for i, d := range wanted {
 		if path, ok := strings.CutPrefix(d.Repository, "file://"); ok {
-			c, err := g.local(ctx, filepath.FromSlash(path), d)
+			c, err := g.local(ctx, path, d)
 			if err != nil {
 				return nil, &Error{d.Name, err}
 			}
@@ -181,6 +181,14 @@ func (g gatherer) origin(repository string) string {
 	return transfer.Origin(u)
 }
 
+// localPath locates what follows "file://" in a dependency of the chart in dir.
+func localPath(dir, path string) string {
+	if path = filepath.FromSlash(path); filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
 // local loads a file:// dependency, together with whatever it lacks itself.
 func (g gatherer) local(ctx context.Context, path string, d chart.Dependency) (*chart.Chart, error) {
 	if err := ctx.Err(); err != nil {
@@ -189,9 +197,7 @@ func (g gatherer) local(ctx context.Context, path string, d chart.Dependency) (*
 	if g.opts.Dir == "" {
 		return nil, errors.New("a file:// repository needs the chart's directory")
 	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(g.opts.Dir, path)
-	}
+	path = localPath(g.opts.Dir, path)
 	c, err := chart.LoadPath(path, g.opts.Load)
 	if err != nil {
 		return nil, err
