@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -141,7 +142,7 @@ func (t *tool) templateCommand() *cobra.Command {
 			} else if underName {
 				outputDir = filepath.Join(outputDir, "release-name")
 			}
-			return t.writeRendered(outputDir, result, opts)
+			return t.writeRendered(outputDir, args[len(args)-1], result, opts)
 		},
 	}
 	flags := cmd.Flags()
@@ -159,10 +160,15 @@ func (t *tool) templateCommand() *cobra.Command {
 	return cmd
 }
 
-func (t *tool) writeRendered(dir string, result *render.Result, opts render.WriteOptions) error {
+func (t *tool) writeRendered(dir, source string, result *render.Result, opts render.WriteOptions) error {
 	files, err := result.Files(opts)
 	if err != nil {
 		return err
+	}
+	for _, f := range files {
+		if target := filepath.Join(dir, f.Name); isSourceOf(target, source, f.Name) {
+			return fmt.Errorf("--output-dir would overwrite %s, which is part of the source; choose another directory", target)
+		}
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -184,6 +190,17 @@ func (t *tool) writeRendered(dir string, result *render.Result, opts render.Writ
 		t.sayf("wrote %s", filepath.Join(dir, f.Name))
 	}
 	return nil
+}
+
+// isSourceOf reports whether target is the file that name was rendered from. A
+// name is a path in the source, perhaps below the name of a chart.
+func isSourceOf(target, source, name string) bool {
+	existing, err := os.Stat(target)
+	_, below, _ := strings.Cut(name, "/")
+	return err == nil && slices.ContainsFunc([]string{"", name, below}, func(path string) bool {
+		original, err := os.Stat(filepath.Join(source, path))
+		return err == nil && os.SameFile(existing, original)
+	})
 }
 
 func writeNew(root *os.Root, name string, data []byte, mode fs.FileMode) error {

@@ -104,3 +104,19 @@ func TestOnlyTheOwnerCanReadWrittenSecrets(t *testing.T) {
 		}
 	}
 }
+
+func TestOutputDirDoesNotReplaceTheSource(t *testing.T) {
+	s, root := newShell(t), t.TempDir()
+	const object = "# the only copy\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n"
+	s.save(filepath.Join(root, "web/Chart.yaml"), "{apiVersion: v2, name: web, version: 1.0.0}")
+	for source, file := range map[string]string{"web": "web/templates/a.yaml", "manifests": "manifests/a.yaml", "a.yaml": "a.yaml"} {
+		path := s.save(filepath.Join(root, file), object)
+		s.fails("would overwrite", "template", filepath.Join(root, source), "--output-dir", root)
+		if data, err := os.ReadFile(path); err != nil || string(data) != object {
+			t.Errorf("%s now holds %q, %v", file, data, err)
+		}
+	}
+	for range 2 {
+		s.ok("template", filepath.Join(root, "web"), "--output-dir", filepath.Join(root, "web/out"))
+	}
+}
