@@ -32,11 +32,12 @@ const (
 	postgresVersion   = "17.10"
 	helm3Version      = "3.19.0"
 	helm4Version      = "4.3.2"
+	helmfileVersion   = "1.5.2"
 	linterVersion     = "2.12.2"
 	apidiffVersion    = "0.0.0-20261121134650-e1094eeca1b5"
 )
 
-// Names lists the programs that tests run. [Find] also knows golangci-lint and apidiff.
+// Names lists the programs that tests run. [Find] also knows helmfile, golangci-lint and apidiff.
 func Names() []string {
 	return []string{
 		"etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm3", "helm4",
@@ -105,6 +106,11 @@ func Find(name string) (string, error) {
 		return helmFromModule("helm.sh/helm/v3", helm3Version, "-X helm.sh/helm/v3/pkg/chartutil.k8sVersionMinor=34")
 	case "helm4":
 		return helmFromModule("helm.sh/helm/v4", helm4Version)
+	case "helmfile":
+		if useConda() {
+			return fromConda(name, helmfileVersion, name)
+		}
+		return fromModule("github.com/helmfile/helmfile", helmfileVersion)
 	case "golangci-lint":
 		if useConda() {
 			return fromConda(name, linterVersion, name)
