@@ -166,7 +166,7 @@ func TestRecreatingLeavesFieldsWithTheirOwners(t *testing.T) {
 			return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, annotations: {ca: "", yielded: ours, managed: ours}},
   spec: {replicas: 1, selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {tolerations: [], containers: [{name: web, image: web}]}}}}`, app)
 		}
-		s.request.Recreate, s.request.Ignore = true, []apply.IgnoreRule{{Manager: "operator"}}
+		s.request.Recreate, s.request.Ignore = true, []apply.IgnoreRule{{Manager: "operator"}, {Path: "spec.template.spec.containers[*].resources"}}
 		s.request.OnConflict = func(c apply.Conflict) apply.Resolution {
 			if c.Live == "edited" {
 				return apply.Yield
@@ -176,14 +176,16 @@ func TestRecreatingLeavesFieldsWithTheirOwners(t *testing.T) {
 		s.deploy(manifest("a"))
 		s.autoscale("deploy/web", 4)
 		s.edit("{metadata: {annotations: {ca: filled, yielded: edited}}, spec: {template: {spec: {tolerations: [{operator: Exists}]}}}}")
-		s.patchAs("operator", strategicPatch, "metadata: {annotations: {managed: theirs}}")
+		s.patchAs("operator", strategicPatch, "metadata: {annotations: {managed: theirs, added: theirs}}")
+		s.patchAs("sizer", strategicPatch, "spec: {template: {spec: {containers: [{name: web, resources: {limits: {cpu: 2}}}]}}}")
 		for _, app := range []string{"b", "c"} {
 			if change := s.deploy(manifest(app)); change.Action != apply.Recreate {
 				s.Fatal(change.Action)
 			}
 			s.unchangedUnasked(manifest(app))
 			s.expect("spec.replicas", "4", "spec.template.spec.tolerations", `[{"operator":"Exists"}]`,
-				"metadata.annotations.ca", `"filled"`, "metadata.annotations.yielded", `"edited"`, "metadata.annotations.managed", `"theirs"`)
+				"metadata.annotations.ca", `"filled"`, "metadata.annotations.yielded", `"edited"`, "metadata.annotations.managed", `"theirs"`,
+				"metadata.annotations.added", `"theirs"`, webContainer+".resources.limits.cpu", `"2"`)
 		}
 	})
 }

@@ -32,7 +32,7 @@ func (p *planner) planRecreate(ctx context.Context, change *Change) error {
 		next.propagation, next.keepsPods = metav1.DeletePropagationOrphan, true
 		next.owners = nested.Value(change.Result.Object, "metadata", "managedFields")
 	} else {
-		next.kept = p.leftToOthers(change)
+		next.kept = p.leftToOthers(ctx, change)
 		if next.write, err = p.replacement(next.kept); err != nil {
 			return err
 		}
@@ -50,8 +50,8 @@ func (p *planner) planRecreate(ctx context.Context, change *Change) error {
 }
 
 // leftToOthers lists the fields whose live values a recreated object keeps.
-func (p *planner) leftToOthers(change *Change) []merge.Path {
-	kept := slices.Clone(change.Ignored)
+func (p *planner) leftToOthers(ctx context.Context, change *Change) []merge.Path {
+	kept := slices.Concat(change.Ignored, p.ignoredAdditions(ctx, change))
 	if p.leavesReplicas() {
 		kept = append(kept, merge.FieldPath("spec", "replicas"))
 	}
@@ -61,6 +61,18 @@ func (p *planner) leftToOthers(change *Change) []merge.Path {
 		}
 	}
 	return kept
+}
+
+// ignoredAdditions lists the ignored fields that others have set and the manifest
+// does not name, as far as an update would have left them.
+func (p *planner) ignoredAdditions(ctx context.Context, change *Change) []merge.Path {
+	paths, _ := p.ignoredPaths(ctx) // planning the update has reported any error
+	owners, _ := merge.ReadOwnership(p.live.Object)
+	return slices.DeleteFunc(paths, func(path merge.Path) bool {
+		_, named := path.Get(p.desired)
+		_, stays := path.Get(change.Result.Object)
+		return named || !stays || path.HasPrefix(merge.FieldPath("status")) || !slices.ContainsFunc(owners.Owners(path), p.isOthers)
+	})
 }
 
 // replacement returns the creation of the desired object, with the live values
