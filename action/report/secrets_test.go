@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/action/report"
@@ -141,6 +142,41 @@ func TestASecretThatBreaksYAMLIsNoKey(t *testing.T) {
 		if strings.Contains(out, "swordfish") {
 			t.Errorf("%q shows in:\n%s", c.value, out)
 		}
+	}
+}
+
+func TestCredentialsOutsideSecretsAreMaskedAndStillDeployed(t *testing.T) {
+	client, config := newClient(t)
+	source := chartOf(t, "templates/all.yaml", `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers:
+      - name: web
+        image: web
+        args: ["--db-password=made-up-flag-{{ .Values.v }}", "--level=debug{{ .Values.v }}"]
+        env:
+        - {name: DB_PASSWORD, value: "made-up-env-{{ .Values.v }}"}
+        - {name: DB_URL, value: "postgres://app:made-up-url-{{ .Values.v }}@db/orders"}
+        - {name: APPLICATION_CREDENTIALS, value: "/etc/keys/{{ .Values.v }}.json"}
+`)
+	var shown string
+	for _, v := range []string{"v=1", "v=2"} {
+		result := must(client.Deploy(t.Context(), key, source, action.DeployOptions{Values: set(t, v), Approve: func(plan *action.Plan) error {
+			shown += asText(t, report.Plan(plan).Full(), false) + string(must(json.Marshal(plan))(t))
+			return nil
+		}}))(t)
+		shown += report.MaskRecord(result.Release).Manifest
+	}
+	wantText(t, shown, "not made-up", "+ --db-password=(hidden, after)", "+ --level=debug2", "postgres://app:(hidden, after)@db/orders", "/etc/keys/2.json")
+	live := must(must(apply.New(config, apply.Options{}))(t).Get(t.Context(), schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"}, "default", "web"))(t)
+	for _, kept := range []string{fmt.Sprint(live.Object), must(client.Get(t.Context(), key, 0))(t).Manifest} {
+		wantText(t, kept, "made-up-flag-2", "made-up-env-2", "made-up-url-2", "not (hidden")
 	}
 }
 

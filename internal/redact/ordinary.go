@@ -95,6 +95,7 @@ func looksGenerated(word string) bool {
 func NamedLikeCredential(key string) bool {
 	key = strings.ReplaceAll(strings.ReplaceAll(strings.ToLower(key), "_", ""), "-", "")
 	return !strings.HasPrefix(key, "existing") && slices.ContainsFunc(
-		[]string{"password", "passwd", "passphrase", "token", "apikey", "privatekey", "secretkey", "accesskey", "clientsecret", "credentials"},
+		[]string{"password", "passwd", "passphrase", "token", "apikey", "privatekey", "secretkey", "accesskey", "encryptionkey", "signingkey", "masterkey",
+			"clientsecret", "credentials"},
 		func(word string) bool { return strings.HasSuffix(key, word) })
 }

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -39,6 +40,33 @@ func TestText(t *testing.T) {
 	var forced Set
 	if forced.Force("ab"); forced.Text("ab cab") != Marker+" cab" {
 		t.Errorf("a forced secret: got %q", forced.Text("ab cab"))
+	}
+}
+
+func TestCredentials(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"auth": {"password": "abcd", "user": "efgh"}}`:                                    "abcd",
+		`{"env": [{"name": "API_TOKEN", "value": "abcd"}, {"name": "A", "value": "efgh"}]}`: "abcd",
+		`{"args": ["--db-password=abcd", "--password-file=efgh"]}`:                          "abcd",
+		`{"a": "see redis://:abcd@db and http://host:8080/me@there"}`:                       "abcd",
+		`{"jwtSecret": "3f9a1c7e5b2d", "tlsSecret": "web-tls-3f9a1c7e5b2d"}`:                "3f9a1c7e5b2d",
+		`{"checksum/secret-env": "3f9a1c7e5b2d", "checksum/config": "5b2d3f9a1c7e"}`:        "3f9a1c7e5b2d",
+		`{"password": "$3cret", "token": "$TOKEN", "apiKey": "$(KEY)"}`:                     "$3cret",
+		`{"token": "/var/run/token", "url": "db://me:${PASSWORD}@db"}`:                      "",
+	} {
+		var tree map[string]any
+		if err := json.Unmarshal([]byte(text), &tree); err != nil {
+			t.Fatal(err)
+		}
+		for _, found := range [][]string{CredentialsInValues(tree), CredentialsInObject(tree)} {
+			if got := strings.Join(found, " "); got != want {
+				t.Errorf("%s: got %q, want %q", text, got, want)
+			}
+		}
+	}
+	named := map[string]any{"spec": map[string]any{"secretKey": "abcd"}}
+	if len(CredentialsInValues(named)) != 1 || len(CredentialsInObject(named)) != 0 {
+		t.Error("secretKey is a credential in values, and the name of a key in an object")
 	}
 }
 

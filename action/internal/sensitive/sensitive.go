@@ -28,7 +28,8 @@ type Sources struct {
 }
 
 // Set returns the values of the Secrets, the chart's values that reach one or are
-// marked or named as sensitive, and what lookup read from a Secret.
+// marked as sensitive, what is named like a credential, and what lookup read from
+// a Secret.
 func (from Sources) Set() *redact.Set {
 	records := slices.DeleteFunc(slices.Clone(from.Records), func(r *release.Release) bool { return r == nil })
 	var c contents
@@ -41,20 +42,16 @@ func (from Sources) Set() *redact.Set {
 		c.values = append(c.values, r.Sensitive.LookedUp...)
 		paths = append(paths, r.Sensitive.Paths...)
 	}
+	var named []string
 	for _, o := range from.Objects {
-		if o != nil {
-			c.addObject(o.Object)
+		if o != nil && !c.addObject(o.Object) {
+			named = append(named, redact.CredentialsInObject(o.Object)...)
 		}
 	}
-	set := &redact.Set{}
-	var named []string
 	for _, r := range records {
-		eachText(r.Values, nil, func(path []string, text string) {
-			if redact.NamedLikeCredential(path[len(path)-1]) {
-				named = append(named, text)
-			}
-		})
+		named = append(named, redact.CredentialsInValues(r.Values)...)
 	}
+	set := &redact.Set{}
 	if len(c.values)+len(c.documents)+len(paths)+len(named) == 0 {
 		return set
 	}
