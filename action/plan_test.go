@@ -2,6 +2,7 @@ package action_test
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
@@ -143,6 +145,43 @@ func TestSavedPlanFiles(t *testing.T) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}
+}
+
+// Format 1 compared the items of a list without keys by their index. Its plans
+// name the UIDs of their cluster, so this one is a new plan with the old fields.
+func TestAPlanThatComparedListsByIndexStillExecutes(t *testing.T) {
+	const fieldsOfFormat1 = `[
+		{"path": "spec.template.spec.containers[name=web].args[0]", "kind": "changed", "before": "a", "after": "b"},
+		{"path": "spec.template.spec.containers[name=web].args[1]", "kind": "changed", "before": "b", "after": "c"},
+		{"path": "spec.template.spec.containers[name=web].args[2]", "kind": "changed", "before": "c", "after": "x"},
+		{"path": "spec.template.spec.containers[name=web].args[4]", "kind": "added", "after": "e"},
+		{"path": "spec.template.spec.tolerations[0].key", "kind": "changed", "before": "a", "after": "b"},
+		{"path": "spec.template.spec.tolerations[0].value", "kind": "added", "after": "z"},
+		{"path": "spec.template.spec.tolerations[1]", "kind": "removed", "before": {"key": "b"}}]`
+	r := newRig(t)
+	source := func(args, tolerations string) render.Source {
+		return r.source(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 0, selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web, args: ` + args + `}], tolerations: ` + tolerations + `}}}}`)
+	}
+	r.deploy(source("[a, b, c, d]", "[{key: a}, {key: b}]"), action.DeployOptions{})
+	var saved bytes.Buffer
+	if err := must(r.client.PlanDeploy(t.Context(), r.key, source("[b, c, x, d, e]", "[{key: b, value: z}]"), action.DeployOptions{}))(t).Save(&saved); err != nil {
+		t.Fatal(err)
+	}
+	var file struct{ Body map[string]any }
+	if err := json.Unmarshal(saved.Bytes(), &file); err != nil {
+		t.Fatal(err)
+	}
+	change := nested.Maps(file.Body, "plan", "changes")[0]
+	change["fields"] = json.RawMessage(fieldsOfFormat1)
+	delete(change, "risk")
+	delete(file.Body, "cluster")
+	body := must(json.Marshal(file.Body))(t)
+	plan := must(action.ReadPlan(strings.NewReader(fmt.Sprintf(`{"format": "fairlead.plan", "version": 1, "sha256": "%x", "body": %s}`, sha256.Sum256(body), body))))(t)
+	if err := r.execute(plan); err != nil {
+		t.Fatal(err)
+	}
+	r.equal(r.kubectl("", "get", "deployment", "web", "-o", "jsonpath={.spec.template.spec.containers[0].args[*]}"), "b c x d e")
 }
 
 func TestTheGoldenPlanStillExecutes(t *testing.T) {
