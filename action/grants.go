@@ -58,7 +58,7 @@ func grantsOf(ref apply.Ref, object map[string]any) (grants []string) {
 			addf("the rules of the roles that match %v", selector)
 		}
 		for _, label := range slices.Sorted(maps.Keys(nested.Map(object, "metadata", "labels"))) {
-			if _, into, found := strings.Cut(label, "/aggregate-to-"); found {
+			if _, into, found := strings.Cut(label, "/aggregate-to-"); found && nested.Text(object, "metadata", "labels", label) != "false" {
 				addf("its rules to the role %s", into)
 			}
 		}

@@ -1,8 +1,7 @@
 package action
 
 import (
-	"slices"
-
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
@@ -17,36 +16,52 @@ func hookObjects(r *release.Release) []render.Object {
 	}
 	var all []render.Object
 	for _, h := range r.Hooks {
-		objects, _ := render.ParseManifest(h.Manifest, nil) // one that does not parse made nothing
-		for _, o := range objects {
-			o.Source = h.Path
-			all = append(all, o)
-		}
+		all = append(all, objectsOfHook(h)...)
 	}
 	return all
 }
 
-// earlierHooks finds the stored form of each hook: the one of its name or else, as
-// names often hold a revision or a hash, an unclaimed one of its template and kind.
-// It is zero for a new hook.
+func objectsOfHook(h release.Hook) []render.Object {
+	objects, _ := render.ParseManifest(h.Manifest, nil) // one that does not parse made nothing
+	for i := range objects {
+		objects[i].Source = h.Path
+	}
+	return objects
+}
+
+// earlierHooks finds the stored form of each hook, which is zero for a new one.
+// Hooks of different events may share a name, and names often hold a revision or a
+// hash. So it matches by name and events, then by name, and then by template and kind.
 func earlierHooks(stored, hooks []render.Object, namespace string) []render.Object {
-	type place struct{ source, kind string }
-	named, wanted, unclaimed := map[apply.Ref]render.Object{}, map[apply.Ref]bool{}, map[place][]render.Object{}
-	for _, h := range hooks {
-		wanted[identityOf(h, namespace)] = true
+	type key struct {
+		ref            apply.Ref
+		events, source string
 	}
-	for _, o := range stored {
-		if id := identityOf(o, namespace); id.Name != "" && wanted[id] {
-			named[id] = o
-		} else {
-			unclaimed[place{o.Source, id.Kind}] = append(unclaimed[place{o.Source, id.Kind}], o)
+	events := func(o render.Object) string { return ownership.Annotation(o.Unstructured, "helm.sh/hook") }
+	byName := func(o render.Object) key {
+		if o.GetName() == "" {
+			return key{ref: identityOf(o, namespace), source: o.Source}
 		}
+		return key{ref: identityOf(o, namespace)}
 	}
-	earlier := make([]render.Object, len(hooks))
-	for i, h := range hooks {
-		at := place{h.Source, h.GetKind()}
-		if earlier[i] = named[identityOf(h, namespace)]; earlier[i].Unstructured == nil && len(unclaimed[at]) > 0 {
-			earlier[i], unclaimed[at] = unclaimed[at][0], unclaimed[at][1:]
+	earlier, claimed := make([]render.Object, len(hooks)), make([]bool, len(stored))
+	for _, keyOf := range []func(render.Object) key{
+		func(o render.Object) key { k := byName(o); k.events = events(o); return k },
+		byName,
+		func(o render.Object) key { return key{apply.Ref{Kind: o.GetKind()}, events(o), o.Source} },
+		func(o render.Object) key { return key{apply.Ref{Kind: o.GetKind()}, "", o.Source} },
+	} {
+		unclaimed := map[key][]int{}
+		for i, o := range stored {
+			if k := keyOf(o); !claimed[i] {
+				unclaimed[k] = append(unclaimed[k], i)
+			}
+		}
+		for i, h := range hooks {
+			k := keyOf(h)
+			if found := unclaimed[k]; earlier[i].Unstructured == nil && len(found) > 0 {
+				earlier[i], claimed[found[0]], unclaimed[k] = stored[found[0]], true, found[1:]
+			}
 		}
 	}
 	return earlier
@@ -62,22 +77,24 @@ func hooksOf(planned *plan.Plan) []Hook {
 	if planned.History.Installed() {
 		base = planned.History.Base()
 	}
-	all := hookObjects(planned.Record)
-	earlier := earlierHooks(hookObjects(base), all, planned.History.Key.Namespace)
-	byText := map[string][]int{}
-	for i, o := range all {
-		byText[o.Text] = append(byText[o.Text], i)
+	type place struct {
+		index int // in the record
+		ref   apply.Ref
 	}
+	var all []render.Object
+	positions := map[place]int{}
+	for i, h := range planned.Record.Hooks {
+		for _, o := range objectsOfHook(h) {
+			positions[place{i, apply.RefOf(o.Unstructured)}], all = len(all), append(all, o)
+		}
+	}
+	earlier := earlierHooks(hookObjects(base), all, planned.History.Key.Namespace)
 	hooks := make([]Hook, len(planned.Hooks))
 	for i, h := range planned.Hooks {
 		hooks[i] = Hook{Event: h.Event, Object: h.Ref, Source: h.From.Source, Weight: h.Weight, Replaces: h.Replaces}
-		same := byText[h.From.Text]
-		if len(same) == 0 {
-			same = []int{slices.IndexFunc(all, func(o render.Object) bool { return apply.RefOf(o.Unstructured) == apply.RefOf(h.From.Unstructured) })}
-		}
 		before, after := render.Object{}, h.From
-		if same[0] >= 0 {
-			before, after = earlier[same[0]], all[same[0]]
+		if at, found := positions[place{h.Index, apply.RefOf(h.From.Unstructured)}]; found {
+			before, after = earlier[at], all[at]
 		}
 		change := difference(h.Ref, before, after)
 		if h.Replaces && kinds.HoldsData(h.Ref.GroupKind()) {

@@ -28,6 +28,8 @@ func TestRisks(t *testing.T) {
 		stateful = "apiVersion: apps/v1, kind: StatefulSet, metadata: {name: a}, spec: {volumeClaimTemplates: [{metadata: {name: d}}], %s}"
 		deletes  = ", persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}"
 		plain    = "apiVersion: v1, metadata: {name: a, annotations: {%s}}, kind: "
+		labelled = "apiVersion: v1, metadata: {name: a, labels: {%s}}, kind: "
+		volume   = "apiVersion: v1, kind: PersistentVolume, metadata: {name: a}, spec: {persistentVolumeReclaimPolicy: %s}, status: {phase: "
 		absent   = "absent"
 	)
 	for _, c := range []struct {
@@ -53,6 +55,13 @@ func TestRisks(t *testing.T) {
 		{stateful, "replicas: 2", absent, action.RiskDelete, ""},
 		{stateful, "replicas: 1" + deletes, absent, action.RiskData, "PersistentVolumeClaim d-a-0"},
 		{stateful, "replicas: 2" + deletes, "replicas: 1" + deletes, action.RiskData, "PersistentVolumeClaim d-a-1"},
+		{stateful, "replicas: 2" + deletes, "replicas: 2, ordinals: {start: 1}" + deletes, action.RiskData, "PersistentVolumeClaim d-a-0"},
+		{stateful, "replicas: 1, ordinals: {start: 5}" + deletes, "replicas: 1" + deletes, action.RiskData, "PersistentVolumeClaim d-a-5"},
+		{volume + "Released}", "Retain", "Delete", action.RiskData, ""},
+		{volume + "Bound}", "Retain", "Delete", action.RiskConfig, ""},
+		{plain + "ConfigMap", "helm.sh/hook: pre-install", "helm.sh/hook: pre-upgrade", action.RiskConfig, ""},
+		{labelled + "Namespace", "injection: 'off'", "injection: 'on'", action.RiskConfig, ""},
+		{"apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: a, labels: {a/aggregate-to-view: '%s'}}", "false", "true", action.RiskAccess, "its rules to the role view"},
 		{stateful, "replicas: 1" + deletes, "replicas: 2" + deletes, action.RiskConfig, ""},
 	} {
 		parse := func(part string) *unstructured.Unstructured {
@@ -75,6 +84,19 @@ func TestRisks(t *testing.T) {
 		}
 		if got.Risk != c.want || says != c.says {
 			t.Errorf("%s from %q to %q: got %v %q, want %v %q", change.Object.Kind, c.before, c.after, got.Risk, says, c.want, c.says)
+		}
+	}
+}
+
+func TestARecreationThatScalesDownTakesClaims(t *testing.T) {
+	parse := func(replicas int) *unstructured.Unstructured {
+		return must(render.ParseManifest(fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: a}, spec: {replicas: %d,
+  volumeClaimTemplates: [{metadata: {name: d}}], persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}}}`, replicas), nil))(t)[0].Unstructured
+	}
+	for replicas, want := range map[int]string{2: "delete []", 1: "data [PersistentVolumeClaim d-a-1]"} {
+		c := action.Assess(apply.Change{Action: apply.Recreate, Object: apply.RefOf(parse(2)), Live: parse(2), Result: parse(replicas)})
+		if got := fmt.Sprint(c.Risk, " ", c.Takes); got != want {
+			t.Errorf("%d replicas: got %s, want %s", replicas, got, want)
 		}
 	}
 }

@@ -84,7 +84,7 @@ var (
 func riskOf(c *Change) Risk {
 	deletes := c.Action == apply.Delete || c.Action == apply.Recreate
 	switch {
-	case deletes && kinds.HoldsData(c.Object.GroupKind()), len(c.Takes) > 0:
+	case deletes && kinds.HoldsData(c.Object.GroupKind()), len(c.Takes) > 0, reclaimsVolume(&c.Change):
 		return RiskData
 	case deletes:
 		return RiskDelete
@@ -100,17 +100,33 @@ func riskOf(c *Change) Risk {
 	return RiskMetadata
 }
 
+// reclaimsVolume reports whether a volume that has lost its claim, and was
+// retained, gets a policy under which Kubernetes erases it.
+func reclaimsVolume(c *apply.Change) bool {
+	if c.Object.Group != "" || c.Object.Kind != "PersistentVolume" || c.Live == nil || c.Result == nil {
+		return false
+	}
+	erases := func(u *unstructured.Unstructured) bool {
+		policy := nested.Text(u.Object, "spec", "persistentVolumeReclaimPolicy")
+		return policy == "Delete" || policy == "Recycle"
+	}
+	return nested.Text(c.Live.Object, "status", "phase") == "Released" && !erases(c.Live) && erases(c.Result)
+}
+
 // isMetadata reports whether a field only describes its object. Controllers take
-// their settings from the annotations of some kinds.
+// their settings from the annotations of some kinds, and policies and webhooks
+// select a Namespace by its labels.
 func isMetadata(object apply.Ref, path merge.Path) bool {
 	is := func(name string) bool { return path.Equal(merge.FieldPath("metadata", "annotations", name)) }
 	switch {
 	case !path.HasPrefix(annotationsPath):
-		return path.HasPrefix(labelsPath)
+		return path.HasPrefix(labelsPath) && object.GroupKind() != kinds.Namespace
 	case is(apply.LastAppliedAnnotation), is("meta.helm.sh/release-name"), is("meta.helm.sh/release-namespace"):
 		return true
+	case is("helm.sh/resource-policy"), is("helm.sh/hook"), is("helm.sh/hook-weight"), is("helm.sh/hook-delete-policy"):
+		return false
 	}
-	return !is("helm.sh/resource-policy") && !slices.Contains([]string{"Service", "Ingress", "IngressClass", "Gateway", "Route", "ServiceAccount", "StorageClass"}, object.Kind)
+	return !slices.Contains([]string{"Service", "Ingress", "IngressClass", "Gateway", "Route", "ServiceAccount", "StorageClass"}, object.Kind)
 }
 
 // maxNamedClaims bounds the claims of one StatefulSet's template that a change names.
@@ -132,17 +148,23 @@ func deletedClaims(c *apply.Change) []apply.Ref {
 	deletes := func(u *unstructured.Unstructured, when string) bool {
 		return u != nil && nested.Text(u.Object, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete"
 	}
-	start, end := ordinals(c.Live)
-	if c.Action == apply.Update && deletes(c.Result, "whenScaled") {
-		_, start = ordinals(c.Result)
-	} else if c.Action != apply.Delete || !deletes(c.Live, "whenDeleted") {
+	// A recreation spares the claims, but its new StatefulSet may adopt the pods and scale down.
+	var keptStart, keptEnd int64
+	switch {
+	case c.Action == apply.Delete && deletes(c.Live, "whenDeleted"):
+	case c.Action != apply.Delete && deletes(c.Result, "whenScaled"):
+		keptStart, keptEnd = ordinals(c.Result)
+	default:
 		return nil
 	}
+	start, end := ordinals(c.Live)
 	var claims []apply.Ref
 	for _, template := range nested.Maps(c.Live.Object, "spec", "volumeClaimTemplates") {
-		for i := start; i < min(end, start+maxNamedClaims); i++ {
-			name := fmt.Sprintf("%s-%s-%d", nested.Text(template, "metadata", "name"), c.Object.Name, i)
-			claims = append(claims, apply.Ref{Kind: "PersistentVolumeClaim", Namespace: c.Object.Namespace, Name: name})
+		for _, gone := range [][2]int64{{start, min(end, keptStart)}, {max(start, keptEnd), end}} {
+			for i := gone[0]; i < min(gone[1], gone[0]+maxNamedClaims); i++ {
+				name := fmt.Sprintf("%s-%s-%d", nested.Text(template, "metadata", "name"), c.Object.Name, i)
+				claims = append(claims, apply.Ref{Kind: "PersistentVolumeClaim", Namespace: c.Object.Namespace, Name: name})
+			}
 		}
 	}
 	return claims

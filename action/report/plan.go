@@ -60,14 +60,15 @@ func Plan(plan *action.Plan) *Report {
 		r.objects = append(r.objects, objectOf(c, verbs))
 	}
 	var hooks, left []string
-	shown := map[apply.Ref]bool{} // a hook may run before the changes and after them
+	// One hook may run before the changes and after them, and two may share a name.
+	shown := map[apply.Ref]*action.Change{}
 	for _, h := range plan.Hooks {
 		if plan.Operation != action.OpCompare {
 			hooks = append(hooks, oneLine(fmt.Sprintf("%s: %s (%s)", h.Event, h.Object, h.Source)))
 		}
-		if h.Change != nil && (!shown[h.Object] || h.Object.Name == "") {
+		if h.Change != nil && !reflect.DeepEqual(h.Change, shown[h.Object]) {
 			o := objectOf(*h.Change, verbs)
-			if o.event, shown[h.Object] = oneLine(cmp.Or(h.Event, "other")), true; !r.install && h.Change.Action == apply.Create {
+			if o.event, shown[h.Object] = oneLine(cmp.Or(h.Event, "other")), h.Change; !r.install && h.Change.Action == apply.Create {
 				o.notes = append(o.notes, commandsOf(o.result)...)
 			}
 			r.objects = append(r.objects, o)

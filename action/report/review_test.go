@@ -105,6 +105,16 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: m, image: db,
 	}
 }
 
+func TestHooksOfOneNameAreEachShown(t *testing.T) {
+	const hooks = `{apiVersion: v1, kind: ConfigMap, metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade}}, data: {run: {{ .Values.pre }} }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: migrate, annotations: {helm.sh/hook: post-upgrade}}, data: {run: {{ .Values.post }} }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: both, annotations: {helm.sh/hook: "pre-upgrade,post-upgrade"}}, data: {run: {{ .Values.both }} }}`
+	got := asText(t, report.Plan(upgrade(t, hooks, "pre=a,post=add-column,both=x", "pre=b,post=drop-tables,both=z")), false)
+	wantText(t, got, "migrate, pre-upgrade hook", "- a\n", "+ b\n", "migrate, post-upgrade hook", "- add-column", "+ drop-tables", "3 hooks changed", "not helm.sh/hook")
+}
+
 func TestWhatADeletionTakesIsNamed(t *testing.T) {
 	client, config := newClient(t)
 	must(client.Deploy(t.Context(), key, chartOf(t, "templates/a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: jobs}}"), action.DeployOptions{}))(t)
