@@ -172,6 +172,8 @@ const (
 	// WaitOrdered is WaitReady, and writes an object only once those that it
 	// depends on are ready, as docs/stacks.md describes.
 	WaitOrdered WaitPolicy = "ordered"
+	// WaitOrderedJobs is WaitOrdered, and all Jobs must complete too.
+	WaitOrderedJobs WaitPolicy = "ordered-jobs"
 )
 
 // FailurePolicy says what follows a failure. A cancelled operation only

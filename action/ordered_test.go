@@ -73,3 +73,20 @@ func TestAnOrderThatCannotBeKept(t *testing.T) {
 		r.contains(as[*apply.RefusedError](t, r.refused(r.source(annotated(configMap("a", "1"), annotation)), ordered)).Message, name)
 	}
 }
+
+func TestANamespaceComesNoLaterThanTheWaveOfItsObjects(t *testing.T) {
+	r := newRig(t)
+	source := r.source("apiVersion: v1\nkind: Namespace\nmetadata: {name: {{ .Release.Namespace }}-more}",
+		"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: early, namespace: {{ .Release.Namespace }}-more, annotations: {argocd.argoproj.io/sync-wave: '-1'} }")
+	opts := ordered
+	opts.OnEvent = r.record
+	must(r.client.Deploy(t.Context(), r.key, source, opts))(t)
+	r.equal(r.seen(action.EventChanged), r.key.Namespace+"-more early")
+}
+
+func TestAnOrderedReleaseCanWaitForAllJobs(t *testing.T) {
+	r := newRig(t)
+	r.kubelet()
+	must(r.client.Deploy(t.Context(), r.key, r.source(job("migrate", "1", "")), action.DeployOptions{Run: action.RunOptions{Wait: action.WaitOrderedJobs}}))(t)
+	r.equal(r.field("Job/migrate", "status.succeeded"), "1")
+}

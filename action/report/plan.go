@@ -46,6 +46,7 @@ func Plan(plan *action.Plan) *Report {
 	}
 	verbs := verbOf
 	switch {
+	case plan.Operation != action.OpCompare && plan.Revision == 0:
 	case plan.Operation != action.OpCompare:
 		r.addFacts(plan.Chart, revision, methodOf[plan.Method])
 	case plan.Revision > 0:

@@ -76,8 +76,8 @@ func (r *ReleaseResult) record(result *action.Result, err error) error {
 // whose plan has gone stale by its turn is planned again. Once anything has run,
 // a result comes beside any error.
 //
-// A run holds one release's lock at a time in each goroutine, and waits for no
-// other while it does, so two runs of one stack cannot deadlock.
+// Work on one release never waits for the lock of another, so two runs of one
+// stack cannot deadlock.
 func (s Stack) Deploy(ctx context.Context, opts Options) (*Result, error) {
 	plan, err := s.Plan(ctx, opts)
 	if err != nil {
@@ -150,6 +150,14 @@ func (r *run) check(ctx context.Context) error {
 	if r.replans {
 		return nil
 	}
+	for _, d := range r.plan.Departed {
+		if d.Plan == nil {
+			continue
+		}
+		if err := r.stack.clientOf(d, r.members).CheckPlan(ctx, d.Plan); err != nil {
+			return &ReleaseError{ID: d.Key.String(), Err: err}
+		}
+	}
 	return parallel.Each(ctx, len(r.members), concurrency, func(i int) error {
 		if m, plan := r.members[i], r.plan.Releases[i].Plan; plan != nil {
 			return m.failed(m.Client.CheckPlan(ctx, plan))
@@ -194,9 +202,10 @@ func (r *run) deploy(ctx context.Context, m *member, planned ReleasePlan) (*acti
 
 func (r *run) planAgain(ctx context.Context, m *member) (ReleasePlan, error) {
 	r.mu.Lock()
-	handovers := r.plan.Handovers
+	plan := r.plan.clone()
 	r.mu.Unlock()
-	planned, err := m.plan(ctx, nil, handovers)
+	plan.Releases[m.index].Plan = nil // it may now drop what that plan had
+	planned, err := m.plan(ctx, nil, plan.Handovers, newInUse(r.members, plan.Releases))
 	if err != nil || planned.Plan.Empty() {
 		return planned, err
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/release"
 )
@@ -48,7 +50,7 @@ func (e *FileError) Error() string {
 func (e *FileError) Unwrap() []error { return []error{ErrInvalid, e.Err} }
 
 // ParseFile reads a stack file. namespace is for the releases that name none.
-// A key that it does not know is an error, so that nothing is silently ignored.
+// A key that is unknown or repeated is an error, so that nothing is silently ignored.
 func ParseFile(data []byte, namespace string) ([]FileRelease, error) {
 	var r fileReader
 	var releases []FileRelease
@@ -56,6 +58,10 @@ func ParseFile(data []byte, namespace string) ([]FileRelease, error) {
 		tree, err := yamltree.Decode(document.Text, yamltree.Floats)
 		if err != nil {
 			return nil, &FileError{Err: err}
+		}
+		// Of two keys the last would win, and the releases under the first be pruned.
+		if repeated, ok := errors.AsType[*yaml.TypeError](yaml.Unmarshal(document.Text, new(any))); ok {
+			return nil, &FileError{Err: errors.New(repeated.Errors[0])}
 		}
 		root := r.object(tree, "", "releases")
 		for _, item := range as[[]any](&r, root["releases"], "releases", "a list") {
@@ -127,7 +133,9 @@ func (r *fileReader) release(value any, field, namespace string) FileRelease {
 		out.Needs = append(out.Needs, as[string](r, need, field+".needs", "a list of names"))
 	}
 	for _, values := range as[[]any](r, object["values"], field+".values", "a list") {
-		if file, ok := values.(string); ok {
+		if file, ok := values.(string); strings.HasSuffix(file, ".gotmpl") {
+			r.fail(field+".values", file+" is a helmfile template, and those are not rendered")
+		} else if ok {
 			out.Values = append(out.Values, FileValues{File: file})
 		} else {
 			out.Values = append(out.Values, FileValues{Inline: as[map[string]any](r, values, field+".values", "a list of file names and maps")})

@@ -64,13 +64,13 @@ func (p *planning) findHandovers(s Stack) (ok bool) {
 		if planned == nil {
 			continue
 		}
+		if err := p.checkDeletions(m.Client, planned); err != nil {
+			p.errs[m.index] = errors.Join(err, p.errs[m.index])
+			return false
+		}
 		for _, c := range planned.WithSecrets().Changes {
 			if c.Live == nil {
 				continue
-			}
-			if unknown := p.unrendered(m.Client); unknown != nil && c.Action == apply.Delete {
-				p.errs[unknown.index] = fmt.Errorf("it cannot be rendered until its turn, so nobody knows whether it wants %s, which %s deletes; deploy that change first", c.Object, m.ID)
-				return false
 			}
 			owner := ownership.Owner(c.Live)
 			if c.Action != apply.Delete && !ownership.BelongsTo(c.Live, m.Key) && inStack[place{m.Client, owner}] {
@@ -81,24 +81,34 @@ func (p *planning) findHandovers(s Stack) (ok bool) {
 	return true
 }
 
-// unrendered returns a release on a cluster that has no plan, and no fault either.
-func (p *planning) unrendered(client *action.Client) *member {
+// checkDeletions refuses a plan that deletes anything while a release on its
+// cluster has no plan, and no fault either.
+func (p *planning) checkDeletions(client *action.Client, plan *action.Plan) error {
+	deleted := deletions(plan)
+	if len(deleted) == 0 {
+		return nil
+	}
 	for _, m := range p.members {
 		if m.Client == client && p.plan.Releases[m.index].Plan == nil && p.errs[m.index] == nil {
-			return m
+			return fmt.Errorf("it deletes %s, which %s may want, but that release cannot be rendered until its turn; deploy the two changes one after the other", deleted[0].Object, m.ID)
 		}
 	}
 	return nil
 }
 
-func (m *member) gives(h Handover) bool { return h.From == m.Key.StoredIn(m.Key.Namespace) }
-
-func (m *member) takesPart(handovers []Handover) bool {
-	return slices.ContainsFunc(handovers, func(h Handover) bool { return h.To == m.ID || m.gives(h) })
+// affected returns the releases whose first plan does not hold: those that take
+// an object over or delete one that is in use, and all that need them.
+func (p *planning) affected(used inUse) map[*member]bool {
+	affected := map[*member]bool{}
+	for _, m := range p.members {
+		affected[m] = slices.ContainsFunc(p.plan.Handovers, func(h Handover) bool { return h.To == m.ID }) ||
+			len(used.deletedBy(m.Client, p.plan.Releases[m.index].Plan)) > 0 ||
+			slices.ContainsFunc(m.needs, func(need *member) bool { return affected[need] })
+	}
+	return affected
 }
 
-// withHandovers returns the release's options, by which it keeps what it gives
-// and adopts what it takes.
+// withHandovers returns the release's options, by which it adopts what it takes.
 func (m *member) withHandovers(handovers []Handover) action.DeployOptions {
 	opts := m.Options
 	for _, h := range handovers {
@@ -107,15 +117,5 @@ func (m *member) withHandovers(handovers []Handover) action.DeployOptions {
 			opts.Apply.AdoptOnly = append(slices.Clip(opts.Apply.AdoptOnly), apply.Selector(h.Object))
 		}
 	}
-	opts.Run.Keep = append(slices.Clip(opts.Run.Keep), givenBy(m.Key, handovers)...)
 	return opts
-}
-
-func givenBy(key release.Key, handovers []Handover) (objects []apply.Selector) {
-	for _, h := range handovers {
-		if h.From == key.StoredIn(key.Namespace) {
-			objects = append(objects, apply.Selector(h.Object))
-		}
-	}
-	return objects
 }

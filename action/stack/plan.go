@@ -19,6 +19,8 @@ type Options struct {
 	// Prune uninstalls the releases that have left a named stack, once all
 	// others are deployed.
 	Prune bool
+	// PruneOptions say how those releases are uninstalled.
+	PruneOptions action.RunOptions
 	// Approve is asked once before the first write, and again whenever a release
 	// has to be planned anew. Its error is returned as it is the first time;
 	// later it fails that release.
@@ -59,6 +61,9 @@ type Departed struct {
 	Beside string `json:"beside,omitempty"`
 	// Plan uninstalls it. It is nil without [Options.Prune].
 	Plan *action.Plan `json:"plan,omitempty"`
+	// SkipsHooks says that Plan leaves out its delete hooks, because a release of
+	// the stack now has some of its objects.
+	SkipsHooks bool `json:"skipsHooks,omitempty"`
 }
 
 // slots returns where a plan holds those of its releases.
@@ -108,12 +113,14 @@ func (s Stack) Plan(ctx context.Context, opts Options) (*Plan, error) {
 	if p.plan.Departed, err = s.departed(ctx, all); err != nil {
 		return nil, err
 	}
-	if err := p.planReleases(ctx, func(*member) bool { return true }); err != nil {
+	if err := p.planReleases(ctx, inUse{}, func(*member) bool { return true }); err != nil {
 		return nil, err
 	}
 	// Only now is it known who wants what.
 	if p.findHandovers(s) {
-		if err := p.planReleases(ctx, func(m *member) bool { return m.takesPart(p.plan.Handovers) }); err != nil {
+		used := newInUse(all, p.plan.Releases)
+		affected := p.affected(used)
+		if err := p.planReleases(ctx, used, func(m *member) bool { return affected[m] }); err != nil {
 			return nil, err
 		}
 	}
@@ -124,7 +131,7 @@ func (s Stack) Plan(ctx context.Context, opts Options) (*Plan, error) {
 		}
 	}
 	if opts.Prune {
-		problems = append(problems, p.planDeparted(ctx, s)...)
+		problems = append(problems, p.planDeparted(ctx, s, opts.PruneOptions)...)
 	}
 	p.plan.blocked = errors.Join(problems...)
 	return p.plan, p.plan.blocked
@@ -152,13 +159,13 @@ type planning struct {
 }
 
 // planReleases plans the chosen releases, each once those that it needs are planned.
-func (p *planning) planReleases(ctx context.Context, chosen func(*member) bool) error {
+func (p *planning) planReleases(ctx context.Context, used inUse, chosen func(*member) bool) error {
 	return p.members.graph(false).Run(ctx, concurrency, func(m *member) error {
 		if !chosen(m) {
 			return nil
 		}
 		earlier, known := p.earlier(m)
-		planned, err := m.plan(ctx, earlier, p.plan.Handovers)
+		planned, err := m.plan(ctx, earlier, p.plan.Handovers, used)
 		if !known && err != nil { // what it needs may come with a release that has no plan yet
 			planned, err = ReleasePlan{ID: m.ID, Key: m.Key}, nil
 		}
@@ -202,12 +209,17 @@ func (p *planning) earlier(m *member) (plans []*action.Plan, known bool) {
 	return plans, known
 }
 
-// plan plans one release as if the earlier plans had been executed.
-func (m *member) plan(ctx context.Context, earlier []*action.Plan, handovers []Handover) (ReleasePlan, error) {
+// plan plans one release as if the earlier plans had been executed. It keeps
+// the objects that the release drops and that are in use.
+func (m *member) plan(ctx context.Context, earlier []*action.Plan, handovers []Handover, used inUse) (ReleasePlan, error) {
 	opts := m.withHandovers(handovers)
 	lookup := newLookup(m, earlier)
 	opts.Lookup = lookup
 	plan, err := m.Client.PlanDeployAfter(ctx, m.Key, m.Source, opts, earlier)
+	if keep := used.deletedBy(m.Client, plan); len(keep) > 0 {
+		opts.Run.Keep = slices.Concat(opts.Run.Keep, keep)
+		plan, err = m.Client.PlanDeployAfter(ctx, m.Key, m.Source, opts, earlier)
+	}
 	planned := ReleasePlan{ID: m.ID, Key: m.Key, Plan: plan, Provisional: lookup.dependsOnEarlier(plan)}
 	if plan == nil && planned.Provisional && errors.As(err, new(*render.Error)) {
 		return planned, nil

@@ -17,14 +17,16 @@ func (p *Plan) Report() *report.Report {
 	}
 	var parts []*report.Report
 	for _, r := range p.Releases {
-		shown := shown(r.Plan, r.Key)
+		shown := shown(r.Plan, "deploy", r.Key)
 		if r.Problem != "" {
 			shown.Problems = []string{r.Problem}
 		}
 		if r.ID != r.Key.String() {
 			shown.Warnings = append(shown.Warnings, "its ID in the stack is "+r.ID)
 		}
-		if r.Provisional {
+		if r.Provisional && r.Plan == nil {
+			shown.Warnings = append(shown.Warnings, "its changes are not known, as it cannot be rendered until its turn")
+		} else if r.Provisional {
 			shown.Warnings = append(shown.Warnings, "it looks up what an earlier release brings, and is planned again in its turn")
 		}
 		for _, h := range p.Handovers {
@@ -35,9 +37,11 @@ func (p *Plan) Report() *report.Report {
 		parts = append(parts, report.Plan(shown))
 	}
 	for _, d := range p.Departed {
-		shown := shown(d.Plan, d.Key)
+		shown := shown(d.Plan, "keep", d.Key)
 		if d.Plan == nil {
 			shown.Warnings = []string{departedWarning}
+		} else if d.SkipsHooks {
+			shown.Warnings = append(shown.Warnings, "its delete hooks do not run, as another release now has some of its objects")
 		}
 		parts = append(parts, report.Plan(shown))
 	}
@@ -46,10 +50,11 @@ func (p *Plan) Report() *report.Report {
 
 const departedWarning = "it has left the stack, and stays installed until the stack is pruned"
 
-// shown returns a copy of a plan to add remarks to, or one that changes nothing.
-func shown(plan *action.Plan, key release.Key) *action.Plan {
+// shown returns a copy of a plan to add remarks to, or else one that changes
+// nothing and has the given word for its operation.
+func shown(plan *action.Plan, word action.Operation, key release.Key) *action.Plan {
 	if plan == nil {
-		return &action.Plan{Operation: action.OpUpgrade, Key: key}
+		return &action.Plan{Operation: word, Key: key}
 	}
 	copied := *plan
 	copied.Warnings = slices.Clone(copied.Warnings)

@@ -18,17 +18,32 @@ import (
 	"github.com/fairlead-sdk/fairlead/storage"
 )
 
-// Label is the label on the records of a named stack's releases.
-const Label = "fairlead-stack"
+// The labels on the records of a named stack's releases.
+const (
+	Label          = "fairlead-stack"
+	NamespaceLabel = "fairlead-stack-namespace"
+)
 
 // Stack is a set of releases, and the order between them.
 type Stack struct {
 	// Client serves the releases that have none of their own.
 	Client *action.Client
 	// Name, if set, goes on the releases' records as [Label], so that one which
-	// has left the stack can be found. It must be unique in the cluster.
-	Name     string
-	Releases []Release
+	// has left the stack can be found. With Namespace, it must be unique in the cluster.
+	Name string
+	// Namespace, if set, tells apart stacks of one name, such as the copies for
+	// staging and production. It does not say where releases go.
+	Namespace string
+	Releases  []Release
+}
+
+// labels returns what marks a release as this stack's.
+func (s Stack) labels() map[string]string {
+	labels := map[string]string{Label: s.Name}
+	if s.Namespace != "" {
+		labels[NamespaceLabel] = s.Namespace
+	}
+	return labels
 }
 
 // Release is one release of a stack.
@@ -94,7 +109,7 @@ func (s Stack) members(ctx context.Context) (members, error) {
 	if ctx == nil {
 		return nil, errors.New("the context is nil")
 	}
-	if err := storage.ValidateLabels(map[string]string{Label: s.Name}); err != nil {
+	if err := storage.ValidateLabels(s.labels()); err != nil {
 		return nil, fmt.Errorf("%w: its name: %w", ErrInvalid, err)
 	}
 	all, byID := make(members, len(s.Releases)), map[string]*member{}
@@ -115,7 +130,8 @@ func (s Stack) members(ctx context.Context) (members, error) {
 		if s.Name != "" {
 			labels := map[string]string{}
 			maps.Copy(labels, r.Options.Labels)
-			labels[Label], r.Options.Labels = s.Name, labels
+			maps.Copy(labels, s.labels())
+			r.Options.Labels = labels
 		}
 		all[i] = &member{Release: r, index: i}
 		byID[r.ID] = all[i]

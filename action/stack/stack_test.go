@@ -189,6 +189,16 @@ func TestALookupOfAnEarlierReleaseIsMadeAgainInItsTurn(t *testing.T) {
 	r.equal(fmt.Sprint(r.configMaps(), asked), "a=1@base b="+r.uid("a")+"@app[true false]")
 }
 
+func TestAReleaseThatIsPlannedAgainDeletesWhatItThenDrops(t *testing.T) {
+	r := newRig(t)
+	app := r.release("app<base", `{{ if not (dig "metadata" "uid" "" (lookup "v1" "ConfigMap" "NS" "a")) }}`+"\n"+configMap("stand-in", "1")+"\n{{ end }}")
+	must(r.deploy(r.stack(r.release("base"), app), stack.Options{}))(t)
+	s := r.stack(r.release("base", configMap("a", "1")), app)
+	s.Releases[0].Options.Apply.NoPreflight = true // a dry run would give it a UID
+	must(r.deploy(s, stack.Options{}))(t)
+	r.equal(r.configMaps(), "a=1@base")
+}
+
 func TestAFailure(t *testing.T) {
 	r := newRig(t)
 	at := func(v string, more ...string) stack.Stack {
@@ -296,11 +306,13 @@ func TestParseFile(t *testing.T) {
 		}
 	}
 	for text, field := range map[string]string{
-		"helmDefaults: {}\n" + file:                     "helmDefaults",
-		"releases: [{name: a, chart: a, labels: {}}]":   "releases[0].labels",
-		"releases: [{name: a, chart: a, version: 1.1}]": "releases[0].version",
-		"releases: [{name: a}]":                         "releases[0]",
-		"":                                              "releases",
+		"helmDefaults: {}\n" + file:                           "helmDefaults",
+		"releases: [{name: a, chart: a, labels: {}}]":         "releases[0].labels",
+		"releases: [{name: a, chart: a, version: 1.1}]":       "releases[0].version",
+		file + "\n" + file:                                    "",
+		"releases: [{name: a, chart: a, values: [a.gotmpl]}]": "releases[0].values",
+		"releases: [{name: a}]":                               "releases[0]",
+		"":                                                    "releases",
 	} {
 		_, err := stack.ParseFile([]byte(text), "ns")
 		if got := as[*stack.FileError](t, err).Field; got != field {

@@ -56,6 +56,7 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.opts.Description, "description", "", "description to record")
 	flags.BoolVar(&f.opts.TakeOver, "take-over-pending", false, "treat a revision that Helm left pending as failed")
 	flags.BoolVar(&f.opts.DeleteContents, "delete-contents", false, "delete a Namespace or CRD although it holds objects that are not the release's")
+	flags.Func("keep", "do not delete the objects that a `selector`, KIND[/NAME], chooses; repeatable", addSelector(&f.opts.Keep))
 }
 
 // registerRevision adds the flags of operations that make a revision.
@@ -74,7 +75,9 @@ func (f *runFlags) options() action.RunOptions {
 		}
 	}
 	if f.wait == "ordered" {
-		opts.Wait = action.WaitOrdered
+		if opts.Wait = action.WaitOrdered; f.jobs {
+			opts.Wait = action.WaitOrderedJobs
+		}
 	}
 	if f.rollBack {
 		opts.OnFailure = action.RollBackOnFailure

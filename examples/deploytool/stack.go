@@ -31,7 +31,7 @@ func (t *tool) stackCommand() *cobra.Command {
 }
 
 func (f *stackFlags) registerName(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.name, "stack-name", "", "label the releases with this name, to find those that leave the file")
+	cmd.Flags().StringVar(&f.name, "stack-name", "", "label the releases with this name and that of -n, to find those that leave the file")
 }
 
 func (f *stackFlags) register(t *tool, cmd *cobra.Command) {
@@ -57,6 +57,7 @@ func (f *stackFlags) load(ctx context.Context, t *tool, path string, withSources
 	if err != nil {
 		return s, err
 	}
+	s.Namespace, f.opts.PruneOptions = namespace, f.run.options()
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return s, err
@@ -107,9 +108,9 @@ func (f *stackFlags) loadSource(ctx context.Context, t *tool, dir string, entry 
 
 func (t *tool) stackDiffCommand() *cobra.Command {
 	var (
-		f       stackFlags
-		show    reportFlags
-		preview previewFlags
+		f        stackFlags
+		show     reportFlags
+		savePlan string
 	)
 	cmd := &cobra.Command{
 		Use:   "diff FILE",
@@ -128,19 +129,19 @@ func (t *tool) stackDiffCommand() *cobra.Command {
 			if show.showSecrets {
 				shown = plan.WithSecrets()
 			}
-			if err := errors.Join(t.printReport(show, shown.Report(), shown), err); err != nil || preview.savePlan == "" {
+			if err := errors.Join(t.printReport(show, shown.Report(), shown), err); err != nil || savePlan == "" {
 				return differs(!plan.Empty(), err)
 			}
 			var saved bytes.Buffer
 			if err := plan.Save(&saved); err != nil {
 				return err
 			}
-			return differs(!plan.Empty(), t.savePlan(preview.savePlan, saved.Bytes()))
+			return differs(!plan.Empty(), t.savePlan(savePlan, saved.Bytes()))
 		},
 	}
 	f.register(t, cmd)
 	show.register(cmd.Flags())
-	preview.registerSave(cmd.Flags())
+	cmd.Flags().StringVar(&savePlan, "save-plan", "", "write the plan, secrets included, to a `file` for stack apply --plan")
 	return cmd
 }
 
@@ -175,6 +176,9 @@ func (t *tool) stackApplyCommand() *cobra.Command {
 	}
 	f.register(t, cmd)
 	cmd.Flags().StringVar(&planPath, "plan", "", "execute this `file`, written by stack diff --save-plan")
+	// The plan has settled these.
+	cmd.MarkFlagsMutuallyExclusive("plan", "prune")
+	cmd.MarkFlagsMutuallyExclusive("plan", "rollback-on-failure")
 	return cmd
 }
 
@@ -218,6 +222,7 @@ func (t *tool) stackDestroyCommand() *cobra.Command {
 			return t.sayOutcomes(s.Uninstall(cmd.Context(), action.UninstallOptions{Run: f.run.options(), OnEvent: t.newProgress().show}))
 		},
 	}
+	f.registerName(cmd)
 	f.run.register(cmd.Flags())
 	return cmd
 }
@@ -235,7 +240,7 @@ func (t *tool) sayOutcomes(result *stack.Result, err error) error {
 		}
 	}
 	for _, key := range result.Departed {
-		t.warnf("the release %s has left the stack; --prune uninstalls it", key)
+		t.warnf("the release %s has left the stack; stack apply --prune uninstalls it", key)
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/release"
 )
@@ -14,7 +13,7 @@ import (
 // recordOrder notes in a new revision that it is ordered, so that a rollback
 // and an uninstall are too.
 func recordOrder(s *State, next *release.Release) error {
-	if s.Options.Wait != plan.WaitOrdered {
+	if !s.Options.Ordered() {
 		return nil
 	}
 	c := s.Rendered.Chart

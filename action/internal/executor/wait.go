@@ -43,7 +43,7 @@ func (r *Run) wait(ctx context.Context, op plan.Wait) error {
 func (r *Run) waitOptions() apply.WaitOptions {
 	options := r.plan.Options
 	opts := apply.WaitOptions{
-		Timeout: options.WaitLimit(), Jobs: options.Wait == plan.WaitJobs, Policy: options.Readiness, Readiness: r.executor.Readiness,
+		Timeout: options.WaitLimit(), Jobs: options.WaitsForJobs(), Policy: options.Readiness, Readiness: r.executor.Readiness,
 		Secrets: r.plan.Secrets, OnStatus: r.observer.Status, OnWarning: r.observer.Warn,
 	}
 	if options.StreamLogs {

@@ -52,9 +52,10 @@ type Options struct {
 
 // The values of the options, beside the empty default.
 const (
-	WaitReady   = "ready"
-	WaitJobs    = "jobs"
-	WaitOrdered = "ordered"
+	WaitReady       = "ready"
+	WaitJobs        = "jobs"
+	WaitOrdered     = "ordered"
+	WaitOrderedJobs = "ordered-jobs"
 
 	CleanUpOnFailure  = "clean-up"
 	RollBackOnFailure = "roll-back"
@@ -89,7 +90,7 @@ func (o Options) Validate() error {
 		}
 	}
 	return cmp.Or(
-		OneOf("wait policy", o.Wait, WaitReady, WaitJobs, WaitOrdered),
+		OneOf("wait policy", o.Wait, WaitReady, WaitJobs, WaitOrdered, WaitOrderedJobs),
 		OneOf("failure policy", o.OnFailure, CleanUpOnFailure, RollBackOnFailure),
 		OneOf("method", o.Method, apply.ServerSide, apply.ClientSide),
 		OneOf("CRD policy", o.CRDs, CreateCRDs, ForceCRDs, SkipCRDs),
@@ -115,3 +116,9 @@ func (o Options) HistoryLimit() int { return cmp.Or(o.MaxHistory, 10) }
 
 // Waits reports whether the run waits for its objects.
 func (o Options) Waits() bool { return o.Wait != "" || o.OnFailure == RollBackOnFailure }
+
+// WaitsForJobs reports whether all Jobs must complete.
+func (o Options) WaitsForJobs() bool { return o.Wait == WaitJobs || o.Wait == WaitOrderedJobs }
+
+// Ordered reports whether objects are written in the order that they ask for.
+func (o Options) Ordered() bool { return o.Wait == WaitOrdered || o.Wait == WaitOrderedJobs }

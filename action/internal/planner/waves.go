@@ -10,11 +10,13 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/graph"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
@@ -55,15 +57,12 @@ func annotationError(o *plan.Object, name, problem string) error {
 // subchart to those that it depends on.
 func dependenciesOf(objects []*plan.Object, charts map[string][]string) (*dependencies, error) {
 	d := &dependencies{nodes: map[apply.Ref]graph.Node{}, members: map[string][]apply.Ref{}, joins: map[string]graph.Node{}, needed: map[apply.Ref]bool{}}
-	numbers := make([]int, len(objects))
+	numbers, err := syncWaves(objects)
+	if err != nil {
+		return nil, err
+	}
 	paths := slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(charts))...))))
 	for i, o := range objects {
-		var err error
-		if text := strings.TrimSpace(ownership.Annotation(o.From.Unstructured, syncWaveAnnotation)); text != "" {
-			if numbers[i], err = strconv.Atoi(text); err != nil {
-				return nil, annotationError(o, syncWaveAnnotation, fmt.Sprintf("is %q, and must be an integer", text))
-			}
-		}
 		d.nodes[o.Ref] = d.graph.Add(o.Ref)
 		sets := []string{fmt.Sprint("wave ", numbers[i]), "group " + ownership.Annotation(o.From.Unstructured, groupAnnotation)}
 		for _, path := range paths {
@@ -91,8 +90,37 @@ func dependenciesOf(objects []*plan.Object, charts map[string][]string) (*depend
 			return nil, err
 		}
 	}
-	_, err := d.graph.Sorted()
+	_, err = d.graph.Sorted()
 	return d, err
+}
+
+// syncWaves returns each object's sync wave. A Namespace or CRD moves up to the
+// first wave of the objects that cannot exist without it.
+func syncWaves(objects []*plan.Object) (numbers []int, err error) {
+	numbers = make([]int, len(objects))
+	namespaces, crds := map[string]int{}, map[schema.GroupKind]int{}
+	for i, o := range objects {
+		if text := strings.TrimSpace(ownership.Annotation(o.From.Unstructured, syncWaveAnnotation)); text != "" {
+			if numbers[i], err = strconv.Atoi(text); err != nil {
+				return nil, annotationError(o, syncWaveAnnotation, fmt.Sprintf("is %q, and must be an integer", text))
+			}
+		}
+		switch o.Ref.GroupKind() {
+		case kinds.Namespace:
+			namespaces[o.Ref.Name] = i
+		case kinds.CRD:
+			crds[kinds.DefinedBy(o.From.Object)] = i
+		}
+	}
+	for i, o := range objects {
+		if at, found := namespaces[o.Ref.Namespace]; found {
+			numbers[at] = min(numbers[at], numbers[i])
+		}
+		if at, found := crds[o.Ref.GroupKind()]; found {
+			numbers[at] = min(numbers[at], numbers[i])
+		}
+	}
+	return numbers, nil
 }
 
 func (d *dependencies) followAnnotations(o *plan.Object) error {
@@ -164,7 +192,7 @@ func (d *dependencies) waves(objects []*plan.Object) []wave {
 // orderWanted sorts the wanted objects into waves, if the revision is ordered.
 func (sc *scope) orderWanted(ctx context.Context, d *draft, placer *placer) error {
 	inputs := sc.desired.Record.Inputs
-	if !inputs.Ordered && sc.options.Wait != plan.WaitOrdered || len(sc.compared(d)) == 0 || sc.verb.partial {
+	if !inputs.Ordered && !sc.options.Ordered() || len(sc.compared(d)) == 0 || sc.verb.partial {
 		return nil
 	}
 	deps, err := dependenciesOf(d.wanted, inputs.SubchartOrder)
@@ -197,7 +225,7 @@ func (sc *scope) orderWanted(ctx context.Context, d *draft, placer *placer) erro
 // deletionWaves sorts dropped objects so that each goes before what it depends
 // on, if the stored revision was ordered.
 func (sc *scope) deletionWaves(objects []*plan.Object) []wave {
-	if r := sc.history.Base(); r != nil && (r.Inputs.Ordered || sc.options.Wait == plan.WaitOrdered) {
+	if r := sc.history.Base(); r != nil && (r.Inputs.Ordered || sc.options.Ordered()) {
 		// An order that cannot be read must not block a deletion.
 		if deps, err := dependenciesOf(objects, r.Inputs.SubchartOrder); err == nil {
 			waves := deps.waves(objects)
