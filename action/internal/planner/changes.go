@@ -126,7 +126,7 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 		request.Method = apply.ClientSide // which needs no permission but to create
 	case o.Unreadable != nil:
 		o.Change, o.Refusal = unplanned(o), o.Unreadable
-		return nil
+		return nil //nolint:nilerr // a refusal stays with its object
 	case o.Live == nil && (o.Role == plan.Restored || Expires(o) && !sc.desired.NewRevision):
 		o.Change = &apply.Change{Object: o.Ref, Action: apply.Unchanged}
 		return nil
@@ -145,7 +145,7 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 	}
 	if o.Unserved != nil {
 		o.Change, o.Refusal = unplanned(o), cmp.Or(foreign, o.Unserved)
-		return nil
+		return nil //nolint:nilerr // a refusal stays with its object
 	}
 	var kept string
 	if apply.Chosen(o.Ref, sc.options.Recreate, sc.options.RecreateOnly) && o.Live != nil && foreign == nil {
