@@ -10,12 +10,11 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	_ "github.com/fairlead-sdk/fairlead/examples/deploytool/heap"
 )
 
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == "template" {
-		delayFirstCollection()
-	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal cancels the run, which still records its outcome. With
 	// the handler gone, a second one ends the process.
