@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/rest"
 
 	"github.com/fairlead-sdk/fairlead/internal/crdschema"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
@@ -64,7 +64,7 @@ func nameRule(kind string) apivalidation.ValidateNameFunc {
 	case "Service":
 		return apivalidation.NameIsDNS1035Label
 	case "APIService", "CertificateSigningRequest", "ClusterRole", "ClusterRoleBinding", "Event", "IPAddress", "PodDisruptionBudget", "Role", "RoleBinding":
-		return func(name string, _ bool) []string { return content.IsPathSegmentName(name) }
+		return func(name string, _ bool) []string { return rest.IsValidPathSegmentName(name) }
 	}
 	return apivalidation.NameIsDNSSubdomain
 }
