@@ -1,4 +1,4 @@
-# Go and make are all that these targets need. docs/running-tests.md has the details.
+# Go and make are all that these targets need. docs/contributing/running-tests.md has the details.
 
 MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod internal/testing/*/go.mod))
 INSTALL := go run ./internal/testing/testtools/install

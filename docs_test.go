@@ -134,7 +134,7 @@ func TestDocsHaveRealCodeAndLinks(t *testing.T) {
 		}
 	}
 	pages := projectFiles(t, ".md")
-	if !slices.Contains(pages, filepath.Join("docs", "testing.md")) {
+	if !slices.Contains(pages, filepath.Join("docs", "guides", "testing.md")) {
 		t.Fatalf("found only these pages: %v", pages)
 	}
 	for _, path := range pages {
@@ -147,10 +147,10 @@ func TestDocsHaveRealCodeAndLinks(t *testing.T) {
 func TestDocsCheckCatchesFaults(t *testing.T) {
 	sources := []string{unindented("func f() {\n\tx := 10\n\tuse(x)\n}\n")}
 	for text, want := range map[string]int{
-		"```go\nx := 10\n  use(x)\n```\n":                              0,
-		"# A `b`, c\n[a](#a-b-c) [b](go.mod) `f[T](x)` [c](https://a)": 0,
-		"```go\nx := 1\n```\n":                                         1,
-		"[a](missing.md) [b](#missing) [c](docs/testing.md#missing)":   3,
+		"```go\nx := 10\n  use(x)\n```\n":                                   0,
+		"# A `b`, c\n[a](#a-b-c) [b](go.mod) `f[T](x)` [c](https://a)":      0,
+		"```go\nx := 1\n```\n":                                              1,
+		"[a](missing.md) [b](#missing) [c](docs/guides/testing.md#missing)": 3,
 	} {
 		if faults := pageFaults(t, "README.md", text, sources); len(faults) != want {
 			t.Errorf("%q: faults %q, want %d", text, faults, want)

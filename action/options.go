@@ -170,7 +170,7 @@ const (
 	// WaitJobs is WaitReady, and Jobs must complete too.
 	WaitJobs WaitPolicy = "jobs"
 	// WaitOrdered is WaitReady, and writes an object only once those that it
-	// depends on are ready, as docs/stacks.md describes.
+	// depends on are ready, as docs/reference/stacks.md describes.
 	WaitOrdered WaitPolicy = "ordered"
 	// WaitOrderedJobs is WaitOrdered, and all Jobs must complete too.
 	WaitOrderedJobs WaitPolicy = "ordered-jobs"

@@ -17,7 +17,7 @@ import (
 
 var planFormat = planfile.Format[planBody]{Name: "fairlead.plan", Version: 2}
 
-// planBody is a saved plan; docs/plans.md describes it.
+// planBody is a saved plan; docs/reference/plans.md describes it.
 type planBody struct {
 	Plan    *Plan             `json:"plan"` // with Secrets unmasked
 	History []history.Version `json:"history"`

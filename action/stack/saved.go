@@ -12,7 +12,7 @@ import (
 
 var format = planfile.Format[planBody]{Name: "fairlead.stack", Version: 1}
 
-// planBody is a saved plan; docs/stacks.md describes it.
+// planBody is a saved plan; docs/reference/stacks.md describes it.
 type planBody struct {
 	// Outline is the plan without those of its releases.
 	Outline Plan `json:"outline"`

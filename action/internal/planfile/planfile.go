@@ -1,5 +1,5 @@
 // Package planfile reads and writes the JSON file around a saved plan: its
-// format, its version and a checksum. docs/plans.md describes it.
+// format, its version and a checksum. docs/reference/plans.md describes it.
 package planfile
 
 import (
