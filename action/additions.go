@@ -15,14 +15,14 @@ import (
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
-// Origin says where a field that no manifest names came from.
+// Origin says where a field that is not in the manifest came from.
 type Origin string
 
 const (
 	// OriginDefault is a default that the API server filled in.
 	OriginDefault Origin = "default"
 	// OriginAdmission is a field that no client wrote, and that is not a known
-	// default: the work of a webhook, a policy or an admission plugin.
+	// default: it was added by a webhook, a policy or an admission plugin.
 	OriginAdmission Origin = "admission"
 	// OriginManager is a field that a controller or person wrote; see [Addition.By].
 	OriginManager Origin = "manager"

@@ -23,12 +23,14 @@ import (
 // the rest if [DeployOptions.Explain] asks for it.
 type Cause struct {
 	Path merge.Path `json:"path"`
-	// Edited is set if the manifest has the field as before, and the live object
-	// has not. EditedBy is empty if it was removed: the server does not record that.
+	// Edited is set if the field is unchanged in the manifest but was changed in the
+	// cluster. EditedBy is empty if the field was removed, because the server does
+	// not record who removes a field.
 	Edited   bool          `json:"edited,omitempty"`
 	EditedBy []merge.Owner `json:"editedBy,omitempty"`
-	// Values went into the field, or decided on it, and differ from the last
-	// revision's. They include built-in objects, and functions such as now.
+	// Values are the chart values that the field depends on, directly or through a
+	// condition, and that differ from the last revision's. They include built-in
+	// objects, and functions such as now.
 	Values []render.Value `json:"values,omitempty"`
 	// File and Line are where the field is written, if no value explains it. Line is
 	// 0 for a field that the file no longer writes.

@@ -21,33 +21,33 @@ type Change struct {
 	apply.Change
 	// Source is the template or file that the object comes from.
 	Source string `json:"source,omitempty"`
-	// Risk is the worst that the change does.
+	// Risk is the highest risk that applies to the change.
 	Risk Risk `json:"risk,omitzero"`
 	// Grants are the permissions and the exposure that the change adds.
 	Grants []string `json:"grants,omitempty"`
 	// Images are the container images that change, or are new.
 	Images []ImageChange `json:"images,omitempty"`
-	// Takes are the objects that are deleted with this one or by this change,
-	// though the plan has no deletion of them: what is in a Namespace, the
-	// objects of a CRD, and a StatefulSet's claims if it does not retain them.
+	// Takes are the objects that this change deletes indirectly, without a change of
+	// their own in the plan: the contents of a Namespace, the objects of a CRD, and a
+	// StatefulSet's claims if it does not retain them.
 	Takes []apply.Ref `json:"takes,omitempty"`
 	// Causes say why fields change, where that is known.
 	Causes []Cause `json:"causes,omitempty"`
-	// Refusal is set if the change is refused as things stand.
+	// Refusal is set if the change is refused in the cluster's current state.
 	Refusal *Refusal `json:"refusal,omitempty"`
-	// Deferred is a Refusal that is tried again, as one sentence. The fields of a
-	// deferred change are predicted locally.
+	// Deferred describes, in one sentence, a Refusal after which the change is
+	// retried. The fields of a deferred change are predicted locally.
 	Deferred string `json:"deferred,omitempty"`
 }
 
 // Refusal is why a change cannot be made now.
 type Refusal struct {
-	// Reason is empty unless it was the server that refused.
+	// Reason is set only if the API server refused the change.
 	Reason apply.Reason `json:"reason,omitempty"`
-	// Message is in the server's words, if it was.
+	// Message is the server's message, if the server refused the change.
 	Message string `json:"message"`
-	// Retry says when the change is tried again. It is empty if the refusal is
-	// final, and so among the plan's Problems.
+	// Retry says when the change is tried again. It is empty if the refusal is final,
+	// in which case it is among the plan's Problems.
 	Retry string `json:"retry,omitempty"`
 }
 
@@ -70,7 +70,7 @@ func changeOf(o *plan.Object) Change {
 	change.Source = o.From.Source
 	change.Takes = slices.SortedFunc(slices.Values(slices.Concat(change.Takes, o.Contents.Objects)), dataFirst)
 	if o.Contents.Unknown {
-		change.Warnings = append(slices.Clip(change.Warnings), "what goes with it could not be listed")
+		change.Warnings = append(slices.Clip(change.Warnings), "the objects that would be deleted with it could not be listed")
 	}
 	if o.Refusal == nil {
 		return change
@@ -81,7 +81,7 @@ func changeOf(o *plan.Object) Change {
 	} else if errors.As(o.Refusal, new(*apply.UnknownKindError)) {
 		change.Refusal.Reason = apply.ReasonUnknownKind
 	} else if errors.As(o.Refusal, new(*apply.ConflictError)) { // whose text cuts values short, and so past masking
-		change.Refusal.Message = "its fields are in conflict"
+		change.Refusal.Message = "some of its fields conflict with another field manager"
 	}
 	if o.Deferred != "" {
 		// Where the plan brings the kind, its spelling is not in doubt.

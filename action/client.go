@@ -24,20 +24,21 @@ import (
 	"github.com/fairlead-sdk/fairlead/storage/kube"
 )
 
-// Options configure a [Client]. The zero value takes turns with Helm.
+// Options configure a [Client]. With the zero value, Helm can work on the same releases.
 type Options struct {
 	// Store keeps release records. By default they are Secrets in each
 	// release's namespace.
 	Store storage.Store
-	// FieldManager names the owner of the fields that are written. The default
-	// is "helm"; under any other name, Helm meets those fields as conflicts.
+	// FieldManager names the owner of the fields that are written. The default is
+	// "helm"; with any other name, Helm gets conflicts on those fields.
 	FieldManager string
-	// ReadinessPolicy applies to every wait and to Status, where an operation's
-	// own says nothing.
+	// ReadinessPolicy applies to every wait and to Status, unless the operation's own
+	// policy overrides it.
 	ReadinessPolicy apply.ReadinessPolicy
-	// Readiness holds functions that judge their kinds, before ReadinessPolicy.
+	// Readiness holds a readiness function for each kind. These take precedence over
+	// ReadinessPolicy.
 	Readiness map[schema.GroupKind]apply.Rule
-	// Holder is how this client appears to those who wait for its lock. The
+	// Holder identifies this client to others that are waiting for its lock. The
 	// default is the host name and process ID.
 	Holder string
 	// MaxInFlight bounds the requests in flight over all of the client's
@@ -45,7 +46,7 @@ type Options struct {
 	MaxInFlight int
 	// HTTPClient replaces the one built from the config, and must authenticate.
 	HTTPClient *http.Client
-	// Logger hears of events and retries, at debug level.
+	// Logger receives events and retries, at debug level.
 	Logger *slog.Logger
 }
 

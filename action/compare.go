@@ -123,7 +123,7 @@ func compare(ctx context.Context, from, to compared, explain bool) *Plan {
 		case ownership.AsksToBeKept(o.Unstructured):
 			p.Left = append(p.Left, Leftover{ref, "its resource policy is keep"})
 		case slices.Contains(from.crds, o):
-			p.Left = append(p.Left, Leftover{ref, "it is one of crds/"})
+			p.Left = append(p.Left, Leftover{ref, "it is a CRD from the chart's crds/ directory"})
 		default:
 			changes = append(changes, difference(ref, o, render.Object{}))
 		}

@@ -63,8 +63,8 @@ func TestAPropertyInUseIsNeverDropped(t *testing.T) {
 			r.deploy(source("1.0.0", coloured+", note: {type: string}, unused: {type: string}", "size: 1, note: own"), plain)
 			r.strangersGadget("colour: red")
 
-			r.contains(r.refused(source("2.0.0", renamed, "color: blue"), plain).Error(), "held back", "spec.colour", "theirs", "force")
-			r.contains(fmt.Sprint(r.deploy(source("2.0.0", renamed, "size: 2, note: own"), plain).Warnings), "is left as it is")
+			r.contains(r.refused(source("2.0.0", renamed, "color: blue"), plain).Error(), "is not upgraded", "spec.colour", "theirs", "force")
+			r.contains(fmt.Sprint(r.deploy(source("2.0.0", renamed, "size: 2, note: own"), plain).Warnings), "is not changed")
 			r.writesNothing(func() { r.deploy(source("2.0.0", renamed, "size: 2, note: own"), plain) })
 			r.equal(r.field("Gadget/theirs", "spec.colour"), "red")
 
@@ -138,7 +138,7 @@ func TestPrometheusCRDs(t *testing.T) {
 				}
 				source := render.Chart(must(chart.New(files, chart.LoadOptions{}))(t), render.ChartOptions{})
 				result := must(client.Deploy(t.Context(), release.Key{Namespace: "default", Name: "r"}, source, action.DeployOptions{CRDs: policy}))(t)
-				return len(result.Changes), strings.Count(fmt.Sprint(result.Warnings), "is left as it is")
+				return len(result.Changes), strings.Count(fmt.Sprint(result.Warnings), "is not changed")
 			}
 			expect := func(step, archive string, policy action.CRDPolicy, want string) {
 				if changed, held := deploy(archive, policy); fmt.Sprintf("%d changed, %d held", changed, held) != want {

@@ -12,9 +12,9 @@ import (
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
-// Deploy installs the release, or upgrades it if it exists. Called again with
-// the same input it writes nothing, even for a chart that draws random values
-// or reads the clock, so it suits a reconcile loop.
+// Deploy installs the release, or upgrades it if it exists. Called again with the
+// same input it writes nothing, even for a chart that generates random values or
+// reads the clock, so it suits a reconcile loop.
 func (c *Client) Deploy(ctx context.Context, key release.Key, source render.Source, opts DeployOptions) (*Result, error) {
 	return c.perform(ctx, c.deployment("", key, source, opts))
 }
@@ -37,9 +37,9 @@ func (c *Client) PlanDeploy(ctx context.Context, key release.Key, source render.
 }
 
 // PlanDeployAfter is [Client.PlanDeploy] as if the earlier plans, of other
-// releases, had been executed: their Namespaces count as there, their CRDs are in
-// the capabilities, and a refusal that their changes may end is deferred. Execute
-// the result only after them. Package stack builds on it.
+// releases, had been executed: their Namespaces are assumed to exist, their CRDs
+// are in the capabilities, and a refusal that their changes may resolve is
+// deferred. Execute the result only after them. Package stack builds on it.
 func (c *Client) PlanDeployAfter(ctx context.Context, key release.Key, source render.Source, opts DeployOptions, earlier []*Plan) (*Plan, error) {
 	changes := desired.Earlier{}
 	for _, p := range earlier {
@@ -53,8 +53,8 @@ func (c *Client) PlanDeployAfter(ctx context.Context, key release.Key, source re
 	return c.preview(ctx, c.deploymentAfter(changes, "", key, source, opts))
 }
 
-// Lookup returns what answers the templates' lookups by default, for a
-// [DeployOptions.Lookup] that wraps it.
+// Lookup returns the default implementation of the lookup template function, so
+// that a [DeployOptions.Lookup] can wrap it.
 func (c *Client) Lookup() render.Lookup {
 	if c == nil {
 		return desired.ClusterLookup((*apply.Client)(nil))

@@ -8,6 +8,6 @@
 // return the [Plan], which can be reviewed, saved, and given to [Client.Execute]
 // later or elsewhere.
 //
-// An operation that fails after it began to write returns a [Result] beside its
-// error. The next operation puts right whatever it left behind.
+// An operation that fails after it began to write returns both a [Result] and an
+// error. The next operation repairs or cleans up whatever it left behind.
 package action

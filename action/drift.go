@@ -21,7 +21,7 @@ type DriftOptions struct {
 	ShowSecrets bool
 }
 
-// Drift is how the cluster departs from a release's deployed revision.
+// Drift is how the cluster differs from a release's deployed revision.
 type Drift struct {
 	Key      release.Key `json:"release"`
 	Revision int         `json:"revision"`
@@ -38,7 +38,7 @@ type DriftedObject struct {
 	// Missing is set if the object has been deleted. A subchart's CRD is then
 	// named by the kind that it defined, as "Kind.group".
 	Missing bool `json:"missing,omitempty"`
-	// Extra is set if a failed attempt made the object.
+	// Extra is set if a failed attempt created the object.
 	Extra  bool           `json:"extra,omitempty"`
 	Fields []DriftedField `json:"fields,omitempty"`
 }

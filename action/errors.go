@@ -21,13 +21,13 @@ import (
 
 var (
 	// ErrNotFound means that the store answered, and holds no such release or
-	// revision. A look-up that failed never gives it.
+	// revision. It is never returned for a request that failed.
 	ErrNotFound = storage.ErrNotFound
 	// ErrExists means that Install was given a name that is in use.
 	ErrExists = errors.New("the name is in use")
 	// ErrNoNamespace means that the release's namespace does not exist.
 	ErrNoNamespace = storage.ErrNoNamespace
-	// ErrInvalidOptions means that an argument or option makes no sense.
+	// ErrInvalidOptions means that an argument or option is invalid.
 	ErrInvalidOptions = plan.ErrInvalidOptions
 	// ErrStalePlan means that the release or its objects changed after the plan
 	// was made. Nothing was written: plan again.
@@ -37,15 +37,15 @@ var (
 	ErrOtherCluster = errors.New("the plan was made against another cluster")
 	// ErrBadPlan means that a saved plan is damaged, or of a newer format.
 	ErrBadPlan = planfile.ErrBad
-	// ErrOvertaken means that Helm, which knows no lock, rolled back or
+	// ErrOvertaken means that Helm, which does not take the lock, rolled back or
 	// uninstalled the release during the operation.
 	ErrOvertaken = history.ErrOvertaken
 )
 
-// PreflightError lists all that stands in a plan's way. Use [errors.As] to
-// find the problems in it: [*apply.ConflictError], [*apply.RefusedError],
-// [*apply.UnknownKindError], [*OwnershipError] and [*PermissionError], each
-// inside an [*ObjectError] where its source is known.
+// PreflightError lists every problem that prevents a plan from being executed.
+// Use [errors.As] to find the problems in it: [*apply.ConflictError],
+// [*apply.RefusedError], [*apply.UnknownKindError], [*OwnershipError] and
+// [*PermissionError], each inside an [*ObjectError] where its source is known.
 type PreflightError struct {
 	Problems []error
 }
@@ -64,7 +64,7 @@ func (e *PreflightError) Error() string {
 
 func (e *PreflightError) Unwrap() []error { return e.Problems }
 
-// ObjectError ties a failure to the source of the object that met it.
+// ObjectError adds to an error the template or file that the failing object came from.
 type ObjectError struct {
 	Object apply.Ref
 	// Source is the template or file that the object came from.
@@ -78,8 +78,8 @@ func (e *ObjectError) Error() string { return (*plan.Problem)(e).Error() }
 
 func (e *ObjectError) Unwrap() error { return e.Err }
 
-// OwnershipError reports an object that exists and is not the release's.
-// [ApplyOptions.Adopt] takes it over.
+// OwnershipError reports an object that exists and does not belong to the
+// release. Set [ApplyOptions.Adopt] to take ownership of it.
 type OwnershipError struct {
 	Object apply.Ref
 	// Owner is the release that has it, or zero if none does.
@@ -93,7 +93,7 @@ type PermissionError struct {
 	Missing []Permission
 }
 
-// Permission is the right to use one verb on one resource.
+// Permission is one RBAC verb on one resource.
 type Permission struct {
 	Verb, Group, Resource, Namespace string
 }

@@ -40,7 +40,7 @@ type Event struct {
 	Type      EventType
 	Key       release.Key
 	Operation Operation
-	// Message says it all in a sentence.
+	// Message describes the event in one sentence.
 	Message string
 
 	Plan    *Plan

@@ -15,9 +15,9 @@ import (
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
-// Execute carries out a plan, which may come from [ReadPlan]. Nothing is
-// rendered again: exactly the reviewed objects are applied. If the history has
-// moved, or the changes would no longer be the reviewed ones, it writes nothing
+// Execute carries out a plan, which may come from [ReadPlan]. Nothing is rendered
+// again: exactly the reviewed objects are applied. If the release's history has
+// changed, or the changes would no longer be the reviewed ones, it writes nothing
 // and gives [ErrStalePlan]. On another cluster it gives [ErrOtherCluster].
 func (c *Client) Execute(ctx context.Context, plan *Plan, opts ExecuteOptions) (*Result, error) {
 	if err := plan.executable(); err != nil {

@@ -70,11 +70,11 @@ func (c *Client) checkCluster(ctx context.Context, key release.Key, planned clus
 		case was == is:
 			return nil
 		default:
-			return fmt.Errorf("%w: there %s had the UID %s, and here it has %s", ErrOtherCluster, o, was, is)
+			return fmt.Errorf("%w: %s had the UID %s when the plan was made, and has %s in this cluster", ErrOtherCluster, o, was, is)
 		}
 	}
 	if planned.Server != here.Server {
-		return fmt.Errorf("%w: its address was %s, and the user can read nothing that shows %s to be the same", ErrOtherCluster, planned.Server, here.Server)
+		return fmt.Errorf("%w: the plan's API server was %s, and the user cannot read any object that proves %s is the same cluster", ErrOtherCluster, planned.Server, here.Server)
 	}
 	return nil
 }

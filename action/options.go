@@ -14,13 +14,13 @@ import (
 type DeployOptions struct {
 	// Values are all of the user's values, unless ReuseValues is set.
 	Values values.Values
-	// ReuseValues lays Values over the user's values of the current revision.
+	// ReuseValues merges Values over the user's values of the current revision.
 	// Defaults always come from the new chart.
 	ReuseValues bool
 	// Lookup answers the templates' lookup calls in place of the cluster.
 	Lookup render.Lookup
-	// AlwaysRender makes Deploy render although its inputs are unchanged, so
-	// that random values are drawn again. Install and Upgrade always render.
+	// AlwaysRender makes Deploy render although its inputs are unchanged, so that
+	// random values are generated again. Install and Upgrade always render.
 	AlwaysRender bool
 	// ForceRevision adds a revision, and runs hooks, even if nothing changed.
 	ForceRevision bool
@@ -31,8 +31,8 @@ type DeployOptions struct {
 	CreateNamespace bool
 	// CRDs says what happens to the chart's crds/ directory.
 	CRDs CRDPolicy
-	// Labels go on the release's record, over those that it inherits. The value
-	// "null" removes one.
+	// Labels are set on the release's record, and override those inherited from the
+	// previous revision. The value "null" removes one.
 	Labels map[string]string
 	// Sensitive are paths of values, as --set takes them. What is at or below
 	// them is masked like the value of a Secret. Later revisions inherit them.
@@ -49,8 +49,8 @@ type DeployOptions struct {
 
 // RollbackOptions configure [Client.Rollback].
 type RollbackOptions struct {
-	// Revision is the one to return to. The default is the newest good revision
-	// before the last.
+	// Revision is the one to return to. The default is the last successful revision
+	// before the newest.
 	Revision int
 
 	Apply   ApplyOptions
@@ -84,14 +84,16 @@ type RepairOptions struct {
 	OnEvent func(Event)
 }
 
-// ExecuteOptions configure [Client.Execute]. All else was fixed by the plan.
+// ExecuteOptions configure [Client.Execute]. All other options were set when the
+// plan was made.
 type ExecuteOptions struct {
 	OnEvent func(Event)
 }
 
-// Approval is asked before the first write, about the very plan that will run.
-// If the plan changes before it can run, it is asked again. Its error stops the
-// operation, and is returned as it is. It is not asked if nothing is to be written.
+// Approval is called before the first write, with the exact plan that will run.
+// If the plan changes before it can run, it is called again. Its error stops the
+// operation, and is returned as it is. It is not called if nothing is to be
+// written.
 type Approval = func(*Plan) error
 
 // ApplyOptions say how objects are written.
@@ -99,10 +101,10 @@ type ApplyOptions struct {
 	// Method is [apply.ServerSide] or [apply.ClientSide]. By default a new
 	// release is server-side, and an existing one keeps its method.
 	Method apply.Method
-	// OnConflict decides each field that another manager holds at another
-	// value. Without it, server-side apply fails before any write and
-	// client-side apply overwrites. It is never called concurrently, but may be
-	// asked about one field again.
+	// OnConflict decides each field that another field manager has set to a different
+	// value. Without it, server-side apply fails before any write and client-side
+	// apply overwrites. It is never called concurrently, but may be called more than
+	// once for a field.
 	OnConflict func(apply.Conflict) apply.Resolution
 	// Adopt takes over objects that exist but are not this release's.
 	Adopt bool
@@ -120,8 +122,8 @@ type ApplyOptions struct {
 	// release's rules, and any other list, even an empty one, replaces them. A
 	// repair adds them to the stored ones, for that call only.
 	Ignore []apply.IgnoreRule
-	// Always asks the server about objects that look unchanged too, and so
-	// meets admission policies that were added since they were written.
+	// Always dry-runs objects that look unchanged too, so that admission policies
+	// added since they were written are checked.
 	Always bool
 	// NoPreflight skips the dry runs and the check of permissions.
 	NoPreflight bool
@@ -131,8 +133,8 @@ type ApplyOptions struct {
 type RunOptions struct {
 	// Wait says what to wait for, besides hooks and CRDs.
 	Wait WaitPolicy
-	// ReadinessPolicy says when objects and hooks are ready or have failed. It
-	// comes before the client's.
+	// ReadinessPolicy says when objects and hooks are ready or have failed. It takes
+	// precedence over the client's.
 	ReadinessPolicy apply.ReadinessPolicy
 	// StreamLogs sends each line that hooks log as an [EventLog], and those of
 	// other pods while they are waited for.
@@ -146,13 +148,15 @@ type RunOptions struct {
 	OnFailure FailurePolicy
 	// MaxHistory is the number of revisions kept: 10 by default, all if negative.
 	MaxHistory int
-	// TakeOver treats a revision that Helm has left pending as failed at once,
-	// not after an hour. Set it only when that Helm is known to be dead.
+	// TakeOver treats a revision that Helm has left pending as failed at once, not
+	// after an hour. Set it only if you know that the Helm process is no longer
+	// running.
 	TakeOver bool
-	// DeleteContents lets a Namespace or CRD be deleted although it holds objects
-	// that are not the release's, which then go with it. By default it stays.
+	// DeleteContents lets a Namespace or CRD be deleted even if it contains objects
+	// that do not belong to the release. Those are deleted with it. By default it is
+	// kept.
 	DeleteContents bool
-	// Keep chooses objects that are not deleted, though the release drops them.
+	// Keep selects objects that are not deleted when the release no longer has them.
 	Keep []apply.Selector
 	// Description replaces the one that is recorded on success.
 	Description string
@@ -181,14 +185,15 @@ const (
 type FailurePolicy string
 
 const (
-	// KeepOnFailure leaves things to be inspected, except that the writes of an
-	// attempt that the server refuses halfway are reverted. It is the default.
+	// KeepOnFailure leaves the objects in place for inspection, except that if the
+	// server refuses a write halfway, the earlier writes are reverted. It is the
+	// default.
 	KeepOnFailure FailurePolicy = ""
 	// CleanUpOnFailure deletes the objects that the failed attempt created.
 	CleanUpOnFailure FailurePolicy = "clean-up"
-	// RollBackOnFailure returns to the last good revision, or uninstalls a
-	// release that the attempt installed. It deletes only what the attempt
-	// created, and implies at least [WaitReady].
+	// RollBackOnFailure rolls back to the last successful revision, or uninstalls a
+	// release that the attempt installed. It deletes only what the attempt created,
+	// and implies at least [WaitReady].
 	RollBackOnFailure FailurePolicy = "roll-back"
 )
 
@@ -197,13 +202,13 @@ const (
 type CRDPolicy string
 
 const (
-	// UpgradeCRDs creates the missing, and upgrades the others where the chart's
-	// is the newer one and no stored object loses a field. It is the default.
+	// UpgradeCRDs creates missing CRDs, and upgrades the others where the chart's is
+	// the newer one and no stored object loses a field. It is the default.
 	UpgradeCRDs CRDPolicy = ""
 	// ForceCRDs applies every CRD as the chart has it, templated ones too.
 	// Objects lose the fields that it lacks.
 	ForceCRDs CRDPolicy = "force"
-	// CreateCRDs only creates the missing.
+	// CreateCRDs only creates missing CRDs.
 	CreateCRDs CRDPolicy = "create"
 	// SkipCRDs ignores the directory.
 	SkipCRDs CRDPolicy = "skip"

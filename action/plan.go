@@ -26,16 +26,17 @@ const (
 	OpUninstall Operation = "uninstall"
 	OpRepair    Operation = "repair"
 	OpTest      Operation = "test"
-	// OpRevert takes back the writes of a failed attempt, with no hook and no new revision.
+	// OpRevert reverts the writes of a failed attempt, with no hook and no new revision.
 	OpRevert Operation = "revert"
 	// OpCompare marks a comparison of two revisions or sources, which cannot be executed.
 	OpCompare Operation = "compare"
 )
 
-// Plan is all that an operation would do. Its fields are a report, with
-// secrets masked wherever they stand; changing them changes nothing in the operation.
+// Plan describes everything that an operation would do. Its fields are for
+// reading, and secrets are masked in all of them. Modifying them does not affect
+// the operation.
 //
-// When something stands in the way, the Plan… methods return the plan beside a
+// If the preflight checks fail, the Plan… methods return both the plan and a
 // [*PreflightError], so that it can be shown. Such a plan cannot be executed.
 type Plan struct {
 	Operation Operation   `json:"operation"`
@@ -84,8 +85,8 @@ type Hook struct {
 	Weight int       `json:"weight,omitempty"`
 	// Replaces is set if an object of the hook's name exists, and will be deleted.
 	Replaces bool `json:"replaces,omitempty"`
-	// Change is how the hook differs from its form in the revision in force, which
-	// stands in Live. It is a Create for a new hook, and nil if nothing differs.
+	// Change is how the hook differs from its form in the current revision, which is
+	// in Live. It is a Create for a new hook, and nil if nothing differs.
 	Change *Change `json:"change,omitempty"`
 }
 

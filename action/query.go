@@ -27,8 +27,8 @@ type ListOptions struct {
 }
 
 // List returns the newest revision of each release, by namespace and name. If
-// some records cannot be decoded, it returns the others beside an error that
-// holds a [*storage.CorruptError] for each.
+// some records cannot be decoded, it returns the others together with an error
+// that holds a [*storage.CorruptError] for each.
 func (c *Client) List(ctx context.Context, opts ListOptions) ([]release.Summary, error) {
 	if err := c.ready(ctx); err != nil {
 		return nil, err

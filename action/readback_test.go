@@ -41,7 +41,7 @@ func TestRepairLeavesChangedValuesThatTheChartReads(t *testing.T) {
 			r.kubectl("", "patch", "configmap/a", "-p", `{"data":{"v":"edited"}}`)
 			result := must(r.client.Repair(t.Context(), r.key, action.RepairOptions{}))(t)
 			r.equal(r.password("db", "password")+" "+r.password("db", "user")+" "+r.configMaps(), "rotated app a=1")
-			r.contains(fmt.Sprint(result.Warnings), "/db", "not put back")
+			r.contains(fmt.Sprint(result.Warnings), "/db", "not restored")
 			if drift := must(r.client.Drift(t.Context(), r.key, action.DriftOptions{}))(t); len(drift.Objects) != 1 {
 				t.Errorf("drift: %v", drift.Objects)
 			}

@@ -11,9 +11,10 @@ import (
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
-// Repair puts the live objects back as the deployed revision has them. It runs
-// no hook and adds no revision. It restores a deleted CRD of crds/; if that was a
-// subchart's, which no record holds, it repairs the rest and returns an error.
+// Repair restores the live objects to their state in the deployed revision. It
+// runs no hook and adds no revision. It restores a deleted CRD of crds/; if that
+// was a subchart's, which no record holds, it repairs the rest and returns an
+// error.
 //
 // In an object that the chart reads with lookup, it restores what is missing, but
 // leaves a changed value, such as a rotated password, with a warning.

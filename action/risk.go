@@ -22,7 +22,7 @@ const (
 	RiskNone Risk = iota
 	// RiskMetadata changes only labels, annotations or who owns fields.
 	RiskMetadata
-	// RiskConfig creates an object, or changes what one says.
+	// RiskConfig creates an object, or changes its content.
 	RiskConfig
 	// RiskRestart replaces a workload's pods.
 	RiskRestart

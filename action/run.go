@@ -284,7 +284,7 @@ func (o *operation) undo(lock *history.Lock, cause error) error {
 		undoErr = back.failure(back.execute(lock, false))
 	}
 	if result.Undo = back.observer.result; undoErr != nil {
-		return errors.Join(err, fmt.Errorf("undoing it failed too: %w", undoErr))
+		return errors.Join(err, fmt.Errorf("undoing the operation failed too: %w", undoErr))
 	}
 	switch result.Undo.Operation {
 	case OpRollback:
@@ -292,7 +292,7 @@ func (o *operation) undo(lock *history.Lock, cause error) error {
 	case OpUninstall:
 		return fmt.Errorf("%w\nthe release was uninstalled", err)
 	}
-	return fmt.Errorf("%w\nobjects that were put back as they were: %d", err, len(result.Undo.Changes))
+	return fmt.Errorf("%w\nobjects restored to their previous state: %d", err, len(result.Undo.Changes))
 }
 
 // failure returns a run's error as callers see it.

@@ -39,9 +39,9 @@ type savedCRD struct {
 	Text   string `json:"text"`
 }
 
-// Save writes the plan for [ReadPlan]. What it writes holds the release's
-// values and Secrets in the clear: guard it as you would those, and show
-// reviewers a report instead. A plan with problems cannot be saved.
+// Save writes the plan for [ReadPlan]. What it writes holds the release's values
+// and Secrets in clear text: protect it like a Secret, and show reviewers a
+// report instead. A plan with problems cannot be saved.
 func (p *Plan) Save(w io.Writer) error {
 	if p == nil || p.state == nil || w == nil {
 		return fmt.Errorf("%w: saving needs a writer, and a plan made by a Client", ErrInvalidOptions)

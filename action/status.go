@@ -13,7 +13,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
-// Status is a release's newest revision, and how its objects fare.
+// Status is a release's newest revision, and the readiness of its objects.
 type Status struct {
 	Release *release.Release
 	// Objects say of each object whether it is ready and, if not, why.
@@ -26,7 +26,7 @@ func (s *Status) Ready() bool {
 		!slices.ContainsFunc(s.Objects, func(o apply.Status) bool { return o.State != apply.Ready })
 }
 
-// Status looks at a release's objects now, and diagnoses those that are not ready.
+// Status reads a release's objects, and diagnoses those that are not ready.
 func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
 	h, err := c.load(ctx, request{key: key})
 	if err != nil {
@@ -60,9 +60,9 @@ func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
 		switch object := placed.Objects[i]; {
 		case o.State != apply.Missing || r.Status != release.Deployed:
 		case planner.Expires(object):
-			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "removed after it ran, as its TTL asks"
+			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "deleted by its TTL after it finished"
 		case state.Unenforced(object.Ref, object.From, false).Object:
-			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "removed, and only an install renders it"
+			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "deleted, and not restored because the chart renders it only on install"
 		}
 	}
 	status.Objects = redact.Fields(secretsOf(h, state, placed)(), status.Objects)

@@ -38,7 +38,7 @@ func TestAFailedUndoDoesNotRepeatTheAttempt(t *testing.T) {
 		}
 	}
 	_, err := r.client.Deploy(t.Context(), r.key, r.source(hook(configMap("h", "h"), "pre-upgrade"), service("s", 70000, "")), opts)
-	r.contains(fmt.Sprint(err), "undoing it failed too")
+	r.contains(fmt.Sprint(err), "undoing the operation failed too")
 	r.equal(r.seen(action.EventHookStarted), "h")
 }
 

@@ -105,7 +105,7 @@ func ForRollback(ctx context.Context, h *history.History, revision int, opts pla
 		return nil, err
 	}
 	if target == nil {
-		return nil, fmt.Errorf("a good revision of release %s before revision %d: %w", h.Key, h.Last().Revision, storage.ErrNotFound)
+		return nil, fmt.Errorf("looking for a successful revision of release %s before revision %d: %w", h.Key, h.Last().Revision, storage.ErrNotFound)
 	}
 	return rollbackTo(h, target, opts)
 }
@@ -138,7 +138,7 @@ func ForRepair(h *history.History, opts plan.Options) (*State, error) {
 		return nil, fmt.Errorf("a deployed revision of release %s: %w", h.Key, storage.ErrNotFound)
 	}
 	if opts.Method = cmp.Or(opts.Method, MethodOf(deployed)); opts.Method != MethodOf(deployed) {
-		return nil, fmt.Errorf("%w: only an upgrade can change the method", plan.ErrInvalidOptions)
+		return nil, fmt.Errorf("%w: only an upgrade can change the apply method", plan.ErrInvalidOptions)
 	}
 	opts.Ignore = withRulesOf(deployed, opts.Ignore)
 	objects, err := history.Objects(deployed, nil)

@@ -87,7 +87,7 @@ func ForUndo(ctx context.Context, h *history.History, a Attempt) (*State, error)
 		opts.KeepHistory, opts.Wait = before.Revision > 0, cmp.Or(opts.Wait, plan.WaitReady)
 		s, err = ForUninstall(h, opts)
 	case a.Err == nil:
-		err = fmt.Errorf("a good revision of release %s before revision %d: %w", h.Key, a.Plan.Record.Revision, storage.ErrNotFound)
+		err = fmt.Errorf("looking for a successful revision of release %s before revision %d: %w", h.Key, a.Plan.Record.Revision, storage.ErrNotFound)
 	case policy == plan.RollBackOnFailure || a.refused():
 		s = a.cleanUp(h, opts)
 		s.Objects, s.Undo.Purge = a.earlierForms(), before.Revision == 0 && !a.Progress.HooksRan

@@ -76,7 +76,7 @@ func (r *Run) leave(o *plan.Object, reason string) {
 	left := *o
 	left.Change, left.Refusal, left.Stays = nil, nil, reason
 	r.setStatus(plan.Status{Object: &left})
-	r.observer.Warn(fmt.Sprintf("%s is left as it is: %s", o.Ref, reason))
+	r.observer.Warn(fmt.Sprintf("%s is not changed: %s", o.Ref, reason))
 	if o.IsDropped() {
 		r.observer.Left(plan.Leftover{Object: o.Ref, Reason: reason})
 	}

@@ -34,7 +34,7 @@ func (r *Run) wait(ctx context.Context, op plan.Wait) error {
 	opts.Timeout, opts.Pods = cmp.Or(op.AtMost, opts.Timeout), op.Pods
 	err := r.executor.Cluster.WaitDeleted(ctx, objects, opts)
 	if op.AtMost > 0 && ctx.Err() == nil && errors.As(err, new(*apply.NotDeletedError)) {
-		r.observer.Warn(fmt.Sprintf("going on after %v: %v", op.AtMost, err))
+		r.observer.Warn(fmt.Sprintf("continuing after %v: %v", op.AtMost, err))
 		return nil
 	}
 	return err

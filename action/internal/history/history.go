@@ -88,7 +88,7 @@ func (h *History) read(ctx context.Context, entries []storage.Entry) ([]*release
 		records[i], err = h.store.Get(ctx, h.Key, entries[i].Revision)
 		if errors.As(err, new(*storage.CorruptError)) {
 			if entries[i].Status == release.Deployed {
-				return fmt.Errorf("%w; restore this record, or delete it to go on from the revision before", err)
+				return fmt.Errorf("%w; restore this record, or delete it to continue from the previous revision", err)
 			}
 			records[i], damage[i], err = nil, err, nil
 		}
@@ -96,7 +96,7 @@ func (h *History) read(ctx context.Context, entries []storage.Entry) ([]*release
 	})
 	for _, d := range damage {
 		if d != nil {
-			h.Warnings = append(h.Warnings, fmt.Sprintf("%v; objects that only this revision names cannot be pruned", d))
+			h.Warnings = append(h.Warnings, fmt.Sprintf("%v; objects that are listed only in this revision cannot be pruned", d))
 		}
 	}
 	return slices.DeleteFunc(records, func(r *release.Release) bool { return r == nil }), err

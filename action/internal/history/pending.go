@@ -96,11 +96,11 @@ func ReadWhenIdle(ctx context.Context, timeout time.Duration, read func() (*Hist
 			return h, nil
 		}
 		if attempt == 0 {
-			blocked("waiting for " + busy.Holder + "; if that run is dead, take the revision over")
+			blocked("waiting for " + busy.Holder + "; if that process is no longer running, take the revision over with the TakeOver option")
 		}
 	}
 	if busy.Err = context.Cause(ctx); busy.Err == nil {
-		busy.Err = fmt.Errorf("%w; if that run is dead, take the revision over, which happens by itself after an hour", context.DeadlineExceeded)
+		busy.Err = fmt.Errorf("%w; if that process is no longer running, take the revision over with the TakeOver option, or retry when it has been pending for an hour", context.DeadlineExceeded)
 	}
 	return nil, busy
 }

@@ -166,7 +166,7 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 	}
 	o.Change, o.Refusal = cmp.Or(change, unplanned(o)), cmp.Or(foreign, err)
 	if len(readBack) > 0 {
-		o.Change.Warnings = append(o.Change.Warnings, "changed values are not put back, since the chart may read them with lookup; deploy the chart to have it decide")
+		o.Change.Warnings = append(o.Change.Warnings, "changed values are not restored, because the chart may read them with lookup; deploy the chart to render them again")
 	}
 	return nil
 }

@@ -58,7 +58,7 @@ func (sc *scope) collectWanted(ctx context.Context, d *draft, placer *placer) (m
 		case !sc.verb.rendered && kindIsGone(o) && placer.definition(o.From.GroupVersionKind()) == nil:
 			d.warnf("skipping %s: %v", o.Ref, o.Unserved)
 		case o.Ref.Name == "":
-			invalid("metadata.name is required: only a hook can use generateName, as no later revision could find the object")
+			invalid("metadata.name is required: only a hook can use generateName, because a later revision could not find the object")
 		case twin == nil:
 			byRef[o.Ref], *list = o, append(*list, o)
 		case o.Role == plan.Wanted && !reflect.DeepEqual(twin.Desired.Object, o.Desired.Object):

@@ -30,7 +30,7 @@ func (sc *scope) checkContents(ctx context.Context, g gate, container *unstructu
 	wanted := slices.DeleteFunc(slices.Collect(maps.Keys(g.wanted)), func(ref apply.Ref) bool { return !holds(ref) })
 	if len(wanted) > 0 {
 		first := slices.MinFunc(wanted, func(a, b apply.Ref) int { return strings.Compare(a.String(), b.String()) })
-		return fmt.Sprintf("%s, which is still wanted, would go with it", first), plan.Contents{}
+		return fmt.Sprintf("deleting it would also delete %s, which the release still needs", first), plan.Contents{}
 	}
 	c := contents{key: sc.key, deleted: map[apply.Ref]bool{}, orphans: sc.options.Cascade == plan.CascadeOrphan,
 		isOwnHook: func(ref apply.Ref) bool { return sc.isOwnHook(ref, nil) },
@@ -39,7 +39,7 @@ func (sc *scope) checkContents(ctx context.Context, g gate, container *unstructu
 		}}
 	for _, o := range dropped {
 		if holds(o.Ref) && o.Stays != "" && o.Stays != leftAsHook {
-			return fmt.Sprintf("%s, which stays, would go with it", o.Ref), plan.Contents{}
+			return fmt.Sprintf("deleting it would also delete %s, which is kept", o.Ref), plan.Contents{}
 		}
 		c.deleted[o.Ref] = o.Stays == ""
 	}
@@ -54,10 +54,10 @@ func (sc *scope) checkContents(ctx context.Context, g gate, container *unstructu
 		return "", plan.Contents{Objects: c.unplanned(objects), Unknown: err != nil}
 	}
 	if err != nil {
-		return fmt.Sprintf("what it holds could not be listed: %v", err), plan.Contents{}
+		return fmt.Sprintf("its contents could not be listed: %v", err), plan.Contents{}
 	}
 	if other := c.firstThatStays(objects); other != nil {
-		return fmt.Sprintf("%s, which is not this release's, would go with it", apply.RefOf(other)), plan.Contents{}
+		return fmt.Sprintf("deleting it would also delete %s, which does not belong to this release", apply.RefOf(other)), plan.Contents{}
 	}
 	return "", plan.Contents{Objects: c.unplanned(objects)}
 }

@@ -65,7 +65,7 @@ func (sc *scope) reasonToHoldBack(ctx context.Context, d *draft, ages crdAges, o
 		return reason
 	}
 	if o.Role != plan.SharedCRD && compareTemplated(o) < 0 && sc.othersHaveObjects(ctx, o) {
-		return older + ", and others have objects of its kind"
+		return older + ", and objects of its kind exist outside this release"
 	}
 	return ""
 }
@@ -143,7 +143,7 @@ func blameHeldBack(crds, objects []*plan.Object) {
 			reason := apply.Reason(plan.Reason(o.Refusal))
 			bySchema := reason == apply.ReasonInvalid || reason == apply.ReasonUnknownField || reason == apply.ReasonUnknownKind
 			if bySchema && definition.Stays != "" && o.Ref.GroupKind() == kind {
-				o.Refusal = fmt.Errorf("%w (the CRD %s is held back: %s)", o.Refusal, definition.Ref.Name, definition.Stays)
+				o.Refusal = fmt.Errorf("%w (the CRD %s is not upgraded: %s)", o.Refusal, definition.Ref.Name, definition.Stays)
 			}
 		}
 	}

@@ -108,7 +108,7 @@ func (sc *scope) dryRunDeletions(ctx context.Context, d *draft) error {
 		if plan.Reason(err) == "" {
 			return err
 		}
-		o.Refusal, o.Deferred = err, "it is tried after the other changes, and stays if it is still refused"
+		o.Refusal, o.Deferred = err, "the deletion is retried after the other changes, and the object is kept if it is refused again"
 		return nil
 	})
 }

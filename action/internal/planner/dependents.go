@@ -29,7 +29,7 @@ func (sc *scope) checkDependents(ctx context.Context, owner *unstructured.Unstru
 		for queue := []*unstructured.Unstructured{claim}; len(queue) > 0; queue = queue[1:] {
 			for _, ref := range queue[0].GetOwnerReferences() {
 				if ref.UID == owner.GetUID() {
-					return fmt.Sprintf("%s, which holds data, would go with it", apply.RefOf(claim))
+					return fmt.Sprintf("deleting it would also delete %s, which holds data", apply.RefOf(claim))
 				}
 				if seen[ref.UID] || ref.Kind == "Pod" { // a pod's claim is an ephemeral volume
 					continue

@@ -77,14 +77,14 @@ func (g gate) checkOwner(c candidate) string {
 	case ownership.HasOwner(c.live):
 		return fmt.Sprintf("it belongs to the release %s", ownership.Owner(c.live))
 	case !c.claimed:
-		return "it is not marked as this release's"
+		return "it does not have this release's ownership metadata"
 	}
 	return ""
 }
 
 func (g gate) checkPolicy(c candidate) string {
 	if !c.replaced && !c.hook && slices.ContainsFunc(g.keep, func(s apply.Selector) bool { return s.Matches(c.ref) }) {
-		return "the caller asks to keep it"
+		return "the Keep option selects it"
 	}
 	if !c.explicit && (ownership.AsksToBeKept(c.live) || slices.ContainsFunc(c.stored, ownership.AsksToBeKept)) {
 		return "its resource policy is keep"
@@ -104,7 +104,7 @@ func (g gate) checkUse(c candidate) string {
 	return ""
 }
 
-const olderThanAttempt = "it was there before the failed attempt"
+const olderThanAttempt = "it existed before the failed attempt"
 
 func (g gate) checkUndo(c candidate) string {
 	if g.created != nil && !c.justCreated && !c.hook && !c.replaced {
@@ -117,7 +117,7 @@ func (g gate) checkData(c candidate) string {
 	role := kinds.RoleOf(c.ref.GroupKind())
 	switch {
 	case role == kinds.Container && c.replaced && !c.explicit:
-		return "deleting it would delete what it holds"
+		return "deleting it would delete its contents"
 	case role == kinds.Custom && c.leftover && !c.justCreated && len(c.live.GetFinalizers()) > 0:
 		return "its finalizer may delete data"
 	case role != kinds.Volume:
@@ -177,7 +177,7 @@ func (sc *scope) otherUse(c candidate) string {
 		return ""
 	}
 	if kind := kinds.DefinedBy(c.live.Object); !kind.Empty() && slices.Contains(sc.desired.SharedKinds(), kind.String()) {
-		return "it is now one of the chart's crds/"
+		return "it is now in the chart's crds/ directory"
 	}
 	if sc.hasHook(record, c.ref, nil) {
 		return "it is now a hook"

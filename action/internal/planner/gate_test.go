@@ -32,7 +32,7 @@ func TestGate(t *testing.T) {
 	}{
 		{"ours", prune, "Secret a " + ours, candidate{}, ""},
 		{"unreadable", uninstall, "", candidate{unreadable: errors.New("timeout")}, "could not be read: timeout"},
-		{"unmarked", uninstall, "Secret a", candidate{current: true}, "not marked"},
+		{"unmarked", uninstall, "Secret a", candidate{current: true}, "ownership metadata"},
 		{"older than ownership metadata", prune, "Secret a", candidate{claimed: true}, ""},
 		{"another release's", uninstall, "Secret a " + theirs, candidate{claimed: true}, "release ns/other"},
 		{"kept on the live object", uninstall, "Secret a " + ours + ", " + keep, candidate{}, "policy is keep"},
@@ -48,10 +48,10 @@ func TestGate(t *testing.T) {
 		{"a claim with any policy", uninstall, "PersistentVolumeClaim a " + ours + ", helm.sh/resource-policy: retain", candidate{current: true}, "resource policy"},
 
 		{"an undo of what it created", undo, "PersistentVolumeClaim new " + ours, candidate{}, ""},
-		{"an undo of what was there", undo, "ConfigMap old " + ours, candidate{current: true}, "was there before"},
+		{"an undo of what was there", undo, "ConfigMap old " + ours, candidate{current: true}, "existed before"},
 
 		{"a hook's last run", undo, "Pod a", candidate{hook: true, claimed: true, replaced: true}, ""},
-		{"a stranger of a hook's name", prune, "Secret a", candidate{hook: true, explicit: true}, "not marked"},
+		{"a stranger of a hook's name", prune, "Secret a", candidate{hook: true, explicit: true}, "ownership metadata"},
 		{"a hook that is kept", prune, "Secret a " + keep, candidate{hook: true, claimed: true, replaced: true}, "policy is keep"},
 		{"the same, if the chart asks", prune, "Secret a " + keep, candidate{hook: true, claimed: true, explicit: true}, ""},
 		{"a hook in the manifest too", wanting, "Secret a " + ours, candidate{hook: true, explicit: true}, "manifest too"},
@@ -60,7 +60,7 @@ func TestGate(t *testing.T) {
 
 		{"recreating", undo, "Service a " + ours, candidate{claimed: true, replaced: true}, ""},
 		{"recreating what is kept", prune, "Service a " + ours + ", " + keep, candidate{claimed: true, replaced: true}, "policy is keep"},
-		{"recreating a namespace", prune, "Namespace other " + ours, candidate{claimed: true, replaced: true}, "what it holds"},
+		{"recreating a namespace", prune, "Namespace other " + ours, candidate{claimed: true, replaced: true}, "its contents"},
 	} {
 		if c.object != "" {
 			c.evidence.live = object(t, c.object)

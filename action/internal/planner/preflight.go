@@ -17,7 +17,7 @@ import (
 func (sc *scope) preflight(ctx context.Context, d *draft, objects []*plan.Object, missing plan.MissingPermissions) ([]*plan.Object, error) {
 	next, final := sc.decide(slices.Concat(sc.earlierObjects(objects), objects), len(d.pre) > 0)
 	if len(missing) > 0 && sc.mayGainPermissions(d) {
-		d.warnf("%v; going on, since the release's own roles may allow it", missing)
+		d.warnf("%v; continuing, because the release's own roles may grant the permission", missing)
 		missing = nil
 	}
 	forbidden := slices.DeleteFunc(slices.Clone(final), func(o *plan.Object) bool { return plan.Reason(o.Refusal) != preflight.Forbidden })
@@ -154,7 +154,7 @@ func warningsOf(objects []*plan.Object) (warnings []string) {
 	about := map[string][]apply.Ref{}
 	for _, o := range objects {
 		if o.Stays != "" && !o.IsDropped() {
-			warnings = append(warnings, fmt.Sprintf("%s is left as it is: %s", o.Ref, o.Stays))
+			warnings = append(warnings, fmt.Sprintf("%s is not changed: %s", o.Ref, o.Stays))
 		}
 		if o.Change == nil {
 			continue

@@ -144,7 +144,7 @@ func (d *dependencies) followAnnotations(o *plan.Object) error {
 			target = apply.Ref{Group: parts[0], Namespace: parts[2], Kind: parts[3], Name: parts[4]}
 		}
 		if target.Kind == "" || target.Name == "" {
-			return annotationError(o, dependsOnAnnotation, fmt.Sprintf("has %q, and wants GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME", text))
+			return annotationError(o, dependsOnAnnotation, fmt.Sprintf("contains %q, but each entry must be GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME", text))
 		}
 		if _, known := d.nodes[target]; !known {
 			d.nodes[target], d.outside = d.graph.Add(target), append(d.outside, target)
@@ -209,7 +209,7 @@ func (sc *scope) orderWanted(ctx context.Context, d *draft, placer *placer) erro
 			}
 			u.SetGroupVersionKind(ref.GroupKind().WithVersion(version))
 		} else if resource.Namespaced != (ref.Namespace != "") {
-			return fmt.Errorf("%w: %s names %s, whose kind is of the other scope", plan.ErrInvalidOptions, dependsOnAnnotation, ref)
+			return fmt.Errorf("%w: %s names %s with the wrong scope: give a namespace for a namespaced kind, and none for a cluster-scoped kind", plan.ErrInvalidOptions, dependsOnAnnotation, ref)
 		}
 		u.SetNamespace(ref.Namespace)
 		u.SetName(ref.Name)
