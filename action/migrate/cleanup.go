@@ -29,8 +29,8 @@ type CleanupOptions struct {
 	Home *Paths
 }
 
-// Cleanup deletes what Helm 2 no longer needs. What it spares is no error: each
-// is a [Leave] step that says why.
+// Cleanup deletes what Helm 2 no longer needs. Anything that it keeps is reported
+// as a [Leave] step with the reason, not as an error.
 func (m *Migrator) Cleanup(ctx context.Context, opts CleanupOptions) ([]Step, error) {
 	if m == nil || m.from == nil {
 		return nil, errNotMade
@@ -156,7 +156,7 @@ func (m *Migrator) removeTiller(ctx context.Context, j *journal, needed string) 
 		}
 		found = append(found, live)
 		if backend := storageOf(live); needed == "" && gvk.Kind == "Deployment" && !m.searched(backend) {
-			needed = fmt.Sprintf("Tiller runs with --storage=%s, and those records were not looked at", backend)
+			needed = fmt.Sprintf("Tiller runs with --storage=%s, and those records were not checked", backend)
 		}
 	}
 	for _, live := range found {

@@ -21,8 +21,8 @@ type Paths struct {
 	From string
 	// RepositoryFile is the repositories.yaml of Helm 3 and 4.
 	RepositoryFile string
-	// StarterDir and PluginDir receive starters and plugins. Where one is empty,
-	// those are left.
+	// StarterDir and PluginDir receive starters and plugins. If one is empty, those
+	// files are not copied.
 	StarterDir, PluginDir string
 }
 

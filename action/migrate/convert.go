@@ -14,8 +14,8 @@ import (
 // ConvertOptions adjust a conversion.
 type ConvertOptions struct {
 	DryRun bool
-	// MaxRevisions, if positive, converts only so many of the newest revisions.
-	// The deployed one and those after it always are.
+	// MaxRevisions, if positive, converts only this many of the newest revisions. The
+	// deployed one and those after it always are.
 	MaxRevisions int
 	// DeleteRecords deletes a release's Helm 2 records once it is converted,
 	// those that MaxRevisions leaves out included.
@@ -26,13 +26,13 @@ type ConvertOptions struct {
 const lockPatience = time.Minute
 
 // Convert writes a Helm 2 release's history to the new store, in the release's
-// own namespace, and marks its live objects as the release's. Only their
-// metadata changes, so nothing restarts.
+// own namespace, and adds the release's ownership metadata to its live objects.
+// Only their metadata changes, so nothing restarts.
 //
 // It fails with [storage.ErrNotFound] if Tiller has no such release, a
-// *[release.KeyError] for a name that Helm 3 forbids, and [ErrConflict]. A damaged
-// record gives a *[storage.CorruptError], and stays; if it is older than the
-// deployed revision, the rest of the release is converted all the same.
+// *[release.KeyError] for a name that Helm 3 forbids, and [ErrConflict]. A
+// damaged record gives a *[storage.CorruptError], and stays; if it is older than
+// the deployed revision, the rest of the release is still converted.
 func (m *Migrator) Convert(ctx context.Context, name string, opts ConvertOptions) ([]Step, error) {
 	if name == "" {
 		return nil, errors.New("converting a Helm 2 release needs its name")

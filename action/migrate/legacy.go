@@ -12,9 +12,9 @@ import (
 	"github.com/fairlead-sdk/fairlead/storage/helm2"
 )
 
-// ErrConflict reports that a release exists in both places with histories that
-// do not agree: the name is another release's, or both went on after a
-// conversion.
+// ErrConflict reports that a release exists in both places with histories that do
+// not agree: the name belongs to another release, or both histories gained
+// revisions after a conversion.
 var ErrConflict = errors.New("the new store holds a different history under this name")
 
 // legacy is a Helm 2 release, as read.

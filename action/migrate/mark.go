@@ -55,7 +55,7 @@ func (m *Migrator) markObjects(ctx context.Context, j *journal, l *legacy) error
 			if owner := ownership.Owner(live); owner != (release.Key{}) {
 				j.leave(subject, "it belongs to release %s", owner)
 			} else if !madeBy(live, r) {
-				j.leave(subject, "only the unsuccessful revision %d names it, and that did not create it", r.Revision)
+				j.leave(subject, "it is listed only in the unsuccessful revision %d, which did not create it", r.Revision)
 				continue
 			} else if err := j.do(Mark, subject, func() error { return m.mark(ctx, l.key, stored[i], live) }); err != nil {
 				return err
@@ -107,7 +107,7 @@ func (m *Migrator) mark(ctx context.Context, key release.Key, stored, live *unst
 			return err
 		}
 		if owner := ownership.Owner(live); owner != (release.Key{}) {
-			return fmt.Errorf("release %s has taken it meanwhile", owner)
+			return fmt.Errorf("release %s has adopted it in the meantime", owner)
 		}
 	}
 }

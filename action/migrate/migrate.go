@@ -75,7 +75,7 @@ type Action string
 // The actions.
 const (
 	Convert Action = "convert" // write a revision to the new store
-	Mark    Action = "mark"    // mark a live object as the release's
+	Mark    Action = "mark"    // add ownership metadata to a live object
 	Copy    Action = "copy"    // copy a repository, starter or plugin
 	Delete  Action = "delete"
 	// Leave is something that is deliberately not converted, marked, copied or
@@ -84,8 +84,8 @@ const (
 )
 
 // Step is one thing that an operation did or, in a dry run, would do. What an
-// earlier run has done already is not listed. Steps are also returned beside an
-// error, as far as the operation got.
+// earlier run has done already is not listed. Steps are also returned with an
+// error, up to the point of failure.
 type Step struct {
 	Action  Action `json:"action"`
 	Subject string `json:"subject"`

@@ -253,7 +253,7 @@ func TestOthersObjectsAreNotMarked(t *testing.T) {
 		revision{Number: 2, Status: "FAILED", At: created, Manifest: configMap("leftover")},
 		revision{Number: 3, Status: "FAILED", At: created.Add(time.Minute), Manifest: configMap("in-the-way")})
 	steps, err := f.m.Convert(t.Context(), "shop", migrate.ConvertOptions{})
-	f.mentions(f.steps(steps, err), "belongs to release far/other", "in-the-way: only the unsuccessful revision 3")
+	f.mentions(f.steps(steps, err), "belongs to release far/other", "in-the-way: it is listed only in the unsuccessful revision 3")
 	steps = slices.DeleteFunc(steps, func(s migrate.Step) bool { return s.Action != migrate.Mark })
 	f.equal(lines(steps), "mark ConfigMap "+f.key.Namespace+"/leftover\n")
 }

@@ -23,7 +23,7 @@ func Drift(drift *action.Drift) *Report {
 		if d.Missing {
 			o.verb = missing
 		} else if d.Extra {
-			o.verb, o.notes = extra, []string{"made by an attempt that failed"}
+			o.verb, o.notes = extra, []string{"created by a failed attempt"}
 		}
 		for _, f := range d.Fields {
 			diff := merge.Change{Path: f.Path, Kind: merge.Changed, Before: f.Deployed, After: f.Live}

@@ -14,16 +14,16 @@ import (
 
 // MarkdownOptions configure [Report.WriteMarkdown].
 type MarkdownOptions struct {
-	// MaxBytes bounds the output, which says what it had to leave out: diffs from
-	// the least risky up, and the names of deletions and refusals last. The
-	// default, 60,000, fits a comment on GitHub. A negative value lifts the bound,
-	// and gives the [Report.Full] report.
+	// MaxBytes limits the size of the output, which then says what was left out. The
+	// least risky diffs are dropped first, and the names of deletions and refusals
+	// last. The default, 60,000, fits a comment on GitHub. A negative value lifts the
+	// bound, and gives the [Report.Full] report.
 	MaxBytes int
 }
 
 // WriteMarkdown writes the report as GitHub-flavoured Markdown, each object's
-// diff folded. Foreign text stands only in code, where it can neither link nor
-// mention anyone.
+// diff folded. Text from charts and objects appears only in code spans and
+// blocks, where it can neither link nor mention anyone.
 func (r *Report) WriteMarkdown(w io.Writer, opts MarkdownOptions) error {
 	if r == nil || w == nil {
 		return errNothingToWrite

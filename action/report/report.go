@@ -2,8 +2,8 @@
 // for a terminal, as Markdown for a pull request, or as one self-contained HTML
 // page.
 //
-// Text from charts and objects stays text in all three. Secrets are masked,
-// wherever they stand, unless the caller asked for them.
+// Text from charts and objects is escaped in all three. Secrets are masked
+// wherever they appear, unless the caller asked for them.
 package report
 
 import (
@@ -66,7 +66,8 @@ type change struct {
 }
 
 // Combine returns one report of several, such as the plans of a stack of
-// releases. Its summary counts all, and its Markdown keeps within one bound.
+// releases. Its summary counts all of them, and one size limit applies to its
+// Markdown.
 func Combine(title string, reports ...*Report) *Report {
 	all := &Report{title: oneLine(title), empty: "No changes.", parts: []*Report{}}
 	for _, r := range reports {
@@ -132,7 +133,7 @@ type conflict struct {
 }
 
 func (c conflict) String() string {
-	return fmt.Sprintf("%s: %s holds %s, wanted %s (%s)", c.Path, c.Owner, c.Live, c.Desired, c.Outcome)
+	return fmt.Sprintf("%s: %s set it to %s, wanted %s (%s)", c.Path, c.Owner, c.Live, c.Desired, c.Outcome)
 }
 
 // list is a titled list after the objects, such as the hooks.

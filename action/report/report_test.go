@@ -94,7 +94,7 @@ Problems:
 - delete CronJob shop/old
 
 ~ update Deployment shop/web  [restarts pods]  (web/templates/web.yaml)
-  ! conflict at spec.replicas: kubectl (scale) holds 5, wanted 3 (forced)
+  ! conflict at spec.replicas: kubectl (scale) set it to 5, wanted 3 (forced)
   spec.replicas
     - 5
     + 3

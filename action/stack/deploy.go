@@ -17,7 +17,7 @@ import (
 type Outcome string
 
 const (
-	// Skipped is a release whose turn never came.
+	// Skipped is a release that was never started.
 	Skipped Outcome = "skipped"
 	// Unchanged is one that needed no write.
 	Unchanged Outcome = "unchanged"
@@ -25,7 +25,7 @@ const (
 	Deployed Outcome = "deployed"
 	// Failed is one whose operation, or whose undo, failed.
 	Failed Outcome = "failed"
-	// Undone is one that was deployed, and taken back because another failed.
+	// Undone is one that was deployed, and then undone because another failed.
 	Undone Outcome = "undone"
 	// Uninstalled is one that was removed.
 	Uninstalled Outcome = "uninstalled"
@@ -43,7 +43,7 @@ type ReleaseResult struct {
 	ID      string
 	Key     release.Key
 	Outcome Outcome
-	// Result is nil if nothing ran. Its Undo says how the release was taken back.
+	// Result is nil if nothing ran. Its Undo says how the deploy was undone.
 	Result *action.Result
 	Err    error
 }
@@ -72,9 +72,9 @@ func (r *ReleaseResult) record(result *action.Result, err error) error {
 	return nil
 }
 
-// Deploy plans the stack and, if nothing stands in the way, deploys it. A release
-// whose plan has gone stale by its turn is planned again. Once anything has run,
-// a result comes beside any error.
+// Deploy plans the stack and, if the plan has no problems, deploys it. A release
+// whose plan is stale when it is about to be deployed is planned again. Once
+// anything has run, a result is returned even with an error.
 //
 // Work on one release never waits for the lock of another, so two runs of one
 // stack cannot deadlock.
@@ -88,8 +88,9 @@ func (s Stack) Deploy(ctx context.Context, opts Options) (*Result, error) {
 
 // Execute carries out a plan, which may come from [ReadPlan]. Only provisional
 // releases are rendered again. If any other has changed since, nothing is written
-// and the error is [action.ErrStalePlan]; one whose objects have changed fails in
-// its turn. Of opts, only Approve and OnEvent count: the rest is in the plan.
+// and the error is [action.ErrStalePlan]; one whose objects have changed fails
+// when it is about to be deployed. Of opts, only Approve and OnEvent count: the
+// rest is in the plan.
 func (s Stack) Execute(ctx context.Context, plan *Plan, opts Options) (*Result, error) {
 	return s.execute(ctx, plan, opts, false)
 }
@@ -226,7 +227,7 @@ func (r *run) undo(ctx context.Context) error {
 		}
 		done.Outcome = Undone
 		if done.Result.Undo, done.Err = m.Client.Undo(ctx, done.Result, action.UndoOptions{OnEvent: r.events.of(m.Options.OnEvent)}); done.Err != nil {
-			done.Outcome, errs[m.index] = Failed, m.failed(fmt.Errorf("taking it back: %w", done.Err))
+			done.Outcome, errs[m.index] = Failed, m.failed(fmt.Errorf("undoing the deploy: %w", done.Err))
 		}
 		return nil // the others go back all the same
 	})

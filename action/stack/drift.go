@@ -9,7 +9,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
-// Drift is how the cluster departs from a stack's deployed revisions.
+// Drift is how the cluster differs from a stack's deployed revisions.
 type Drift struct {
 	// Releases has the drift of each deployed release, by ID.
 	Releases map[string]*action.Drift `json:"releases"`

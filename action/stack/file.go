@@ -20,7 +20,7 @@ type FileRelease struct {
 	Key release.Key
 	// Chart is a path relative to the file, or a chart's reference.
 	Chart, Version string
-	// Values are in order, the strongest last.
+	// Values are in order, and later ones override earlier ones.
 	Values []FileValues
 	// Needs are IDs, as "namespace/name".
 	Needs           []string

@@ -90,7 +90,7 @@ func (p *planning) checkDeletions(client *action.Client, plan *action.Plan) erro
 	}
 	for _, m := range p.members {
 		if m.Client == client && p.plan.Releases[m.index].Plan == nil && p.errs[m.index] == nil {
-			return fmt.Errorf("it deletes %s, which %s may want, but that release cannot be rendered until its turn; deploy the two changes one after the other", deleted[0].Object, m.ID)
+			return fmt.Errorf("it deletes %s, which %s may need, but that release cannot be rendered until the releases it needs are deployed; deploy the two changes one after the other", deleted[0].Object, m.ID)
 		}
 	}
 	return nil

@@ -12,26 +12,26 @@ import (
 
 // Options say how a stack is planned and deployed.
 type Options struct {
-	// AllOrNothing takes back the releases that the run has changed, in reverse
-	// order, if one fails. It implies waiting for each. By default those that
-	// need a failed release are skipped, and the others finish.
+	// AllOrNothing undoes the releases that the run has changed, in reverse order, if
+	// one fails. It implies waiting for each. By default those that need a failed
+	// release are skipped, and the others finish.
 	AllOrNothing bool
 	// Prune uninstalls the releases that have left a named stack, once all
 	// others are deployed.
 	Prune bool
 	// PruneOptions say how those releases are uninstalled.
 	PruneOptions action.RunOptions
-	// Approve is asked once before the first write, and again whenever a release
-	// has to be planned anew. Its error is returned as it is the first time;
-	// later it fails that release.
+	// Approve is called once before the first write, and again whenever a release has
+	// to be planned again. Its error is returned as it is the first time; later it
+	// fails that release.
 	Approve func(*Plan) error
-	// OnEvent hears the events of all releases, one at a time. Each has its Key.
+	// OnEvent receives the events of all releases, one at a time. Each has its Key.
 	OnEvent func(action.Event)
 }
 
-// Plan is all that deploying a stack would do.
+// Plan describes everything that deploying a stack would do.
 type Plan struct {
-	// Releases has each after those that it needs.
+	// Releases are ordered so that each comes after those that it needs.
 	Releases []ReleasePlan `json:"releases"`
 	// Departed are the releases that have left the stack.
 	Departed     []Departed `json:"departed,omitempty"`
@@ -45,12 +45,14 @@ type Plan struct {
 type ReleasePlan struct {
 	ID  string      `json:"id"`
 	Key release.Key `json:"release"`
-	// Plan is nil if the release cannot be rendered until its turn, or at all.
+	// Plan is nil if the release cannot be rendered, or not until the releases it
+	// needs are deployed.
 	Plan *action.Plan `json:"plan,omitempty"`
-	// Provisional says that its templates look up what an earlier release
-	// changes, or may bring about. It is planned again in its turn.
+	// Provisional says that its templates look up objects that an earlier release
+	// changes or may cause to be created. It is planned again just before it is
+	// deployed.
 	Provisional bool `json:"provisional,omitempty"`
-	// Problem is the message of what stands in its way.
+	// Problem is the message of the error that prevents its deployment.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -101,8 +103,8 @@ func (p *Plan) Empty() bool {
 		!slices.ContainsFunc(p.slots(), func(slot **action.Plan) bool { return !(*slot).Empty() })
 }
 
-// Plan returns what [Stack.Deploy] would do, and writes nothing. If something
-// stands in the way, the plan comes beside an error that joins a [*ReleaseError]
+// Plan returns what [Stack.Deploy] would do, and writes nothing. If there are
+// problems, it returns both the plan and an error that joins a [*ReleaseError]
 // for each release concerned. Such a plan cannot be executed.
 func (s Stack) Plan(ctx context.Context, opts Options) (*Plan, error) {
 	all, err := s.deployable(ctx, opts.AllOrNothing)

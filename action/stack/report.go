@@ -25,9 +25,9 @@ func (p *Plan) Report() *report.Report {
 			shown.Warnings = append(shown.Warnings, "its ID in the stack is "+r.ID)
 		}
 		if r.Provisional && r.Plan == nil {
-			shown.Warnings = append(shown.Warnings, "its changes are not known, as it cannot be rendered until its turn")
+			shown.Warnings = append(shown.Warnings, "its changes are not known, because it cannot be rendered until the releases it needs are deployed")
 		} else if r.Provisional {
-			shown.Warnings = append(shown.Warnings, "it looks up what an earlier release brings, and is planned again in its turn")
+			shown.Warnings = append(shown.Warnings, "it looks up objects that an earlier release may change, and is planned again just before it is deployed")
 		}
 		for _, h := range p.Handovers {
 			if h.To == r.ID {
@@ -48,7 +48,7 @@ func (p *Plan) Report() *report.Report {
 	return report.Combine("Stack", parts...)
 }
 
-const departedWarning = "it has left the stack, and stays installed until the stack is pruned"
+const departedWarning = "it is no longer in the stack, and stays installed until the stack is pruned"
 
 // shown returns a copy of a plan to add remarks to, or else one that changes
 // nothing and has the given word for its operation.

@@ -21,7 +21,7 @@ type planBody struct {
 }
 
 // Save writes the plan for [ReadPlan]. What it writes holds the releases' values
-// and Secrets in the clear. A plan with problems cannot be saved.
+// and Secrets in clear text. A plan with problems cannot be saved.
 func (p *Plan) Save(w io.Writer) error {
 	if p == nil || w == nil {
 		return fmt.Errorf("%w: saving needs a plan and a writer", action.ErrInvalidOptions)

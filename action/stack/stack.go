@@ -26,7 +26,7 @@ const (
 
 // Stack is a set of releases, and the order between them.
 type Stack struct {
-	// Client serves the releases that have none of their own.
+	// Client is used for the releases that have none of their own.
 	Client *action.Client
 	// Name, if set, goes on the releases' records as [Label], so that one which
 	// has left the stack can be found. With Namespace, it must be unique in the cluster.
@@ -75,7 +75,7 @@ func (e *DefinitionError) Error() string { return fmt.Sprintf("release %s %s", e
 
 func (e *DefinitionError) Unwrap() error { return ErrInvalid }
 
-// ReleaseError ties a failure to its release.
+// ReleaseError says which release an error belongs to.
 type ReleaseError struct {
 	ID  string
 	Err error
