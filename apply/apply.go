@@ -17,8 +17,8 @@ import (
 type ApplyOptions struct {
 	// Namespace is for objects that name none. Empty means "default".
 	Namespace string
-	// Method is LastApplied if empty. ClientSide has no previous objects to go
-	// by here, and so removes no field.
+	// Method is LastApplied if empty. ClientSide has no previous objects to compare
+	// with here, and so removes no field.
 	Method Method
 	// DryRun returns the changes without making them.
 	DryRun bool
@@ -39,8 +39,9 @@ type ApplyOptions struct {
 // that each waits for what it depends on, as in a release.
 //
 // Everything is planned before the first write, and all conflicts and refusals
-// are reported together. A refusal that other objects of the set may end, such
-// as a missing namespace or kind, is a warning until those have been written.
+// are reported together. A refusal that other objects of the set may resolve,
+// such as a missing namespace or kind, is a warning until those have been
+// written.
 //
 // The changes are returned in Helm's order of kinds; once made, each has the
 // stored object as its Result. If a write fails, they are those that were made.

@@ -95,8 +95,9 @@ func ForceAll(Conflict) Resolution { return Force }
 // YieldAll is an OnConflict that yields every field.
 func YieldAll(Conflict) Resolution { return Yield }
 
-// Conflict is a field that a change would overwrite and that is someone else's:
-// server-side, because they own it; client-side, because they have edited it.
+// Conflict is a field that a change would overwrite and that belongs to someone
+// else: server-side, because they own it; client-side, because they have edited
+// it.
 type Conflict struct {
 	Object Ref `json:"object"`
 	merge.Conflict
@@ -173,7 +174,7 @@ type Change struct {
 	Claims []*Change `json:"claims,omitempty"`
 	// Restarts reports that a workload's pods will be replaced.
 	Restarts bool `json:"restarts,omitempty"`
-	// Live is the object on which the plan rests: the Request's, or a newer one.
+	// Live is the object that the plan is based on: the Request's, or a newer one.
 	Live *unstructured.Unstructured `json:"live,omitempty"`
 	// Result is the object as the server would store it.
 	Result *unstructured.Unstructured `json:"result,omitempty"`

@@ -22,8 +22,8 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 )
 
-// DefaultFieldManager is Helm's field manager. Sharing it lets either tool act
-// next on an object.
+// DefaultFieldManager is Helm's field manager. Using the same name lets both
+// tools update an object without conflicts.
 const DefaultFieldManager = "helm"
 
 // workers bounds the goroutines of one call. Requests in flight have their own
@@ -42,7 +42,7 @@ type Options struct {
 	MaxInFlight int
 	// Logger receives debug records. Nil discards them.
 	Logger *slog.Logger
-	// ReadinessPolicy applies to every wait, where the call's own says nothing.
+	// ReadinessPolicy applies to every wait, unless the call's own policy overrides it.
 	ReadinessPolicy ReadinessPolicy
 }
 

@@ -41,7 +41,7 @@ func (p *planner) planClientSide(ctx context.Context, change *Change) error {
 		return p.unmergeable(err)
 	}
 	if converts {
-		change.Ownership = []string{"converts our fields from server-side to client-side"}
+		change.Ownership = []string{"converts this field manager's fields from server-side to client-side"}
 	}
 	if p.request.Adopt && p.method == ClientSide {
 		if notes := p.adopt(owners); notes != nil {

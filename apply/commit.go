@@ -18,8 +18,8 @@ import (
 // one it sends nothing.
 //
 // If someone else writes first, Commit reads and plans again, so that their
-// change is merged or raised as a conflict, and never lost unseen. It may be
-// called again after any failure, and leaves the Change as it is.
+// change is merged or raised as a conflict, and never silently overwritten. It
+// may be called again after any failure, and leaves the Change as it is.
 func (c *Client) Commit(ctx context.Context, change *Change) (*unstructured.Unstructured, error) {
 	made, err := c.Write(ctx, change)
 	if err != nil {

@@ -25,8 +25,8 @@ type DeleteOptions struct {
 }
 
 // Delete deletes an object, without waiting for its finalizers. If live has a
-// UID, a newer object of the same name is left alone. It is no error that the
-// object, or its kind, is gone already. A refusal gives a *RefusedError.
+// UID, a newer object of the same name is left alone. It is not an error if the
+// object, or its kind, is already gone. A refusal gives a *RefusedError.
 func (c *Client) Delete(ctx context.Context, live *unstructured.Unstructured, opts DeleteOptions) error {
 	if err := c.ready(); err != nil {
 		return err

@@ -14,8 +14,8 @@ type Problem string
 const (
 	ProblemPodSecurity      Problem = diagnose.PodSecurity      // Pod Security admission refuses the pods
 	ProblemQuota            Problem = diagnose.Quota            // a ResourceQuota refuses the pods or claims
-	ProblemPodsRefused      Problem = diagnose.PodsRefused      // something else does: a webhook, a missing ServiceAccount
-	ProblemUnschedulable    Problem = diagnose.Unschedulable    // no node takes the pod
+	ProblemPodsRefused      Problem = diagnose.PodsRefused      // something else refuses them: a webhook, a missing ServiceAccount
+	ProblemUnschedulable    Problem = diagnose.Unschedulable    // the pod cannot be scheduled
 	ProblemImagePull        Problem = diagnose.ImagePull        // an image cannot be pulled
 	ProblemCrash            Problem = diagnose.Crash            // a container has failed, or keeps failing
 	ProblemMissingSecret    Problem = diagnose.MissingSecret    // a Secret, or a key of one, does not exist
@@ -34,7 +34,7 @@ type Diagnosis struct {
 	Container string `json:"container,omitempty"`
 	// Others counts further pods of the workload with the same problem.
 	Others int `json:"others,omitempty"`
-	// Message is one line that names what is wrong, with the cluster's words.
+	// Message is one line that names what is wrong, quoting the cluster's message.
 	Message string `json:"message"`
 	// Log holds the last lines that a failed container wrote.
 	Log []string `json:"log,omitempty"`

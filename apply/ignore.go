@@ -14,7 +14,7 @@ import (
 )
 
 // IgnoreRule names fields that are written when an object is created, and left
-// alone afterwards: they are no change, no conflict and no drift. It needs a
+// alone afterwards: they never count as a change, a conflict or drift. It needs a
 // Path, a Manager or both.
 //
 // Two rules are built in: an empty placeholder that someone else has filled,

@@ -48,9 +48,9 @@ func (p *planner) recreateAdvice(change *Change) string {
 	grown, shrunk := p.resizedTemplates(change)
 	switch {
 	case kinds.HoldsData(p.ref.GroupKind()):
-		return "A " + p.ref.Kind + " is never recreated, as that would delete what it holds"
+		return "A " + p.ref.Kind + " is never recreated, because that would delete its contents"
 	case len(shrunk) > 0:
-		return "No option helps, as a volume cannot shrink"
+		return "No option can apply this change, because a volume cannot shrink"
 	case len(grown) > 0 && p.keepsSelector(change):
 		return "The Recreate option grows the claims and leaves the pods running"
 	}

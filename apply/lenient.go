@@ -26,7 +26,7 @@ func (t *target) adaptToMethod() {
 		}
 	} else if t.lenient && hasFixedSchema(t.kind.Resource) && hasDirective(t.desired) {
 		t.desired = withoutDirectives(t.desired).(map[string]any)
-		t.warnings = append(t.warnings, "a patch directive such as $patch is no field, and is left out")
+		t.warnings = append(t.warnings, "a patch directive such as $patch is not a field, and is left out")
 	}
 }
 

@@ -47,9 +47,9 @@ type LogOptions struct {
 	Secrets []*unstructured.Unstructured
 }
 
-// Logs returns the log of each container, init containers first, of the pods
-// that [Client.Pods] finds. Containers that have not started are left out.
-// Beside an error, it returns the logs that could be read.
+// Logs returns the log of each container, init containers first, of the pods that
+// [Client.Pods] finds. Containers that have not started are left out. With an
+// error, it still returns the logs that could be read.
 func (c *Client) Logs(ctx context.Context, podOrWorkload *unstructured.Unstructured, opts LogOptions) ([]Log, error) {
 	found, err := c.Pods(ctx, podOrWorkload)
 	if err != nil {

@@ -62,7 +62,7 @@ func (p *planner) adopt(owners *merge.Ownership) (notes []string) {
 		switch {
 		case p.isOurs(owner):
 		case applier && owner.Subresource == "" && owners.Drop(this):
-			notes = append(notes, fmt.Sprintf("takes over from %q", owner.Manager))
+			notes = append(notes, fmt.Sprintf("takes over the fields of the field manager %q", owner.Manager))
 		case isKubectl(owner) && len(agreed) > 0 && owners.Drop(this, agreed...):
 			notes = append(notes, fmt.Sprintf("takes over fields that %q had set to the same values", owner.Manager))
 		}
@@ -88,10 +88,10 @@ func (a *application) repairOwnership() (err error) {
 		a.change.Ownership = a.adopt(a.owners)
 	}
 	if len(a.previous) > 0 && a.owners.Drop(func(o merge.Owner) bool { return o.Manager == untracked }) {
-		note("takes over from %q", untracked)
+		note("takes over the fields of the field manager %q", untracked)
 	}
 	if a.owners.Transfer(a.isOurs, a.manager) {
-		note("converts our fields from client-side to server-side")
+		note("converts this field manager's fields from client-side to server-side")
 		if defaults := a.defaultsInEmptyBlocks(); len(defaults) > 0 {
 			a.owners.Drop(a.isOurs, defaults...)
 		}
@@ -99,13 +99,13 @@ func (a *application) repairOwnership() (err error) {
 	if replicas := merge.FieldPath("spec", "replicas"); a.leavesReplicas() {
 		if owners := a.owners.Owners(replicas); len(owners) == 1 && a.isOurs(owners[0]) {
 			a.owners.Drop(a.isOurs, replicas)
-			note("gives up %s, so that the live count stays", replicas)
+			note("gives up ownership of %s, to keep the live replica count", replicas)
 		}
 	}
 	if len(a.owners.Entries()) == 0 && (wasTracked && a.change.Ownership != nil || a.request.Adopt || len(a.previous) > 0) {
 		a.owners.Claim(a.manager, a.desiredPaths()...)
 		if !wasTracked && len(a.owners.Entries()) > 0 {
-			note("starts to record who owns the fields")
+			note("starts tracking field ownership")
 		}
 	}
 	rebase := func() {
@@ -118,7 +118,7 @@ func (a *application) repairOwnership() (err error) {
 	for _, path := range a.leftovers() {
 		a.owners.Drop(a.isOthers, path)
 		a.owners.Claim(a.manager, path)
-		note("takes %s in order to remove it", path)
+		note("takes ownership of %s in order to remove it", path)
 	}
 	rebase()
 	return nil

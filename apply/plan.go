@@ -242,7 +242,7 @@ func (p *planner) planCreate(ctx context.Context, change *Change) error {
 	}
 	change.steps.write = p.creation(body)
 	if p.live != nil {
-		change.Warnings = append(change.Warnings, "the live object is being deleted, and will be created anew once it has gone")
+		change.Warnings = append(change.Warnings, "the live object is being deleted, and will be created again once it is gone")
 	}
 	if p.live != nil || p.request.Local {
 		return nil

@@ -21,20 +21,21 @@ const (
 	Missing State = readiness.Missing // not in the cluster
 )
 
-// Rule judges one object of a kind whose readiness the caller knows best, and
-// says why in a few words. It must not change the object. Failed ends a wait
-// at once. An empty State leaves the object to the built-in rules.
+// Rule is a custom readiness check for one kind. It returns an object's state and
+// a short reason. It must not change the object. Failed ends a wait at once. An
+// empty State leaves the object to the built-in rules.
 type Rule func(live *unstructured.Unstructured) (state State, message string)
 
-// RuleSet names the built-in rules that judge what the caller's do not.
+// RuleSet names the built-in rules for objects that the caller's rules do not cover.
 type RuleSet string
 
 // The sets of built-in rules.
 const (
-	// StandardRules judge every object. They are the default.
+	// StandardRules check every object. They are the default.
 	StandardRules RuleSet = "standard"
-	// LegacyRules hold out for what Helm 3's --wait and Helm 4's --wait=legacy
-	// do: workloads, claims, Services and CRDs. Other kinds are ready at once.
+	// LegacyRules wait for the same kinds as Helm 3's --wait and Helm 4's
+	// --wait=legacy: workloads, claims, Services and CRDs. Other kinds are ready at
+	// once.
 	LegacyRules RuleSet = "legacy"
 )
 
@@ -42,7 +43,7 @@ const (
 // data that can be stored as JSON or YAML, and its zero value is the default.
 type ReadinessPolicy struct {
 	RuleSet RuleSet `json:"ruleSet,omitempty"`
-	// Rules replace the built-in judgement of their objects.
+	// Rules replace the built-in rules for the objects that they match.
 	Rules []ReadinessRule `json:"rules,omitempty"`
 	// FailFast ends a wait when a pod of the latest revision is in a crash loop
 	// or cannot pull its image, though either might still recover.
@@ -54,14 +55,14 @@ type ReadinessPolicy struct {
 type ReadinessRule struct {
 	Group string `json:"group,omitempty"`
 	Kind  string `json:"kind"`
-	// Name limits the rule to one object, and puts it before a rule for the kind.
+	// Name limits the rule to one object, and gives it precedence over a rule for the kind.
 	Name string `json:"name,omitempty"`
 	// Skip leaves the objects out of the wait.
 	Skip bool `json:"skip,omitempty"`
 	// Ready holds checks that must all pass, for every value that they find.
 	// With none, the built-in rules say when an object is ready.
 	Ready []Check `json:"ready,omitempty"`
-	// Failed holds checks of which one that passes, for any value, ends the wait.
+	// Failed holds checks for failure. If any passes, for any value, the wait ends.
 	Failed []Check `json:"failed,omitempty"`
 }
 
@@ -71,8 +72,8 @@ type Check struct {
 	// or with "True" if that is empty. One that is not there is "Unknown". One
 	// of an older generation passes no check.
 	Condition string `json:"condition,omitempty"`
-	// Path is a JSONPath as kubectl takes it, such as .status.phase. Beside a
-	// Condition it finds the lists to look in, in place of .status.conditions.
+	// Path is a JSONPath as kubectl takes it, such as .status.phase. Together with a
+	// Condition, it selects the lists to look in, in place of .status.conditions.
 	Path string `json:"path,omitempty"`
 	// Operator is == (the default) or != for text; <, <=, > or >= for numbers;
 	// or exists or absent. A field that is not there passes only absent.

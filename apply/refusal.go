@@ -40,7 +40,7 @@ const (
 	ReasonTerminating Reason = preflight.Terminating
 	// ReasonForbidden: the user may not make this request.
 	ReasonForbidden Reason = preflight.Forbidden
-	// ReasonEscalation: a role or binding grants rights that the user lacks.
+	// ReasonEscalation: a role or binding grants permissions that the user lacks.
 	ReasonEscalation Reason = preflight.Escalation
 	// ReasonQuota: a ResourceQuota or LimitRange does not allow the object.
 	ReasonQuota Reason = preflight.Quota
@@ -79,8 +79,8 @@ func (e *RefusedError) Error() string {
 	return fmt.Sprintf("%s was refused: %s", e.Object, e.Message)
 }
 
-// Unwrap returns the server's status, for apimachinery's IsForbidden and its
-// kin, or an *UnknownKindError.
+// Unwrap returns the server's status, for apimachinery's IsForbidden and similar
+// functions, or an *UnknownKindError.
 func (e *RefusedError) Unwrap() error { return e.err }
 
 func invalid(ref Ref, causes ...Cause) *RefusedError {

@@ -27,30 +27,31 @@ type WaitOptions struct {
 	// to five minutes if it has none. Finding the causes for the error
 	// takes up to five seconds more.
 	Timeout time.Duration
-	// Jobs makes Wait hold out until Jobs have completed.
+	// Jobs makes Wait block until Jobs have completed.
 	Jobs bool
-	// Pods makes WaitDeleted hold out until the objects' pods are gone too.
+	// Pods makes WaitDeleted block until the objects' pods are gone too.
 	Pods bool
-	// Policy says when objects are ready. It comes before the client's.
+	// Policy says when objects are ready. It takes precedence over the client's.
 	Policy ReadinessPolicy
-	// Readiness holds functions that judge their kinds. They come after the rules
-	// of Policy, and before the client's.
+	// Readiness holds a readiness function for each kind. The rules of Policy take
+	// precedence over these, and these over the client's.
 	Readiness map[schema.GroupKind]Rule
-	// OnStatus hears of each object that has to be waited for, and again when
+	// OnStatus is called for each object that has to be waited for, and again when
 	// its state, message or causes change.
 	OnStatus func(Status)
-	// OnLog hears each line that is logged by a Job or Pod that is to complete,
+	// OnLog receives each line that is logged by a Job or Pod that is to complete,
 	// and by the pods of other workloads while they are not ready.
 	OnLog func(LogLine)
-	// OnWarning hears of what the wait could not check, and went on without.
+	// OnWarning is called when the wait skips something that it could not check.
 	OnWarning func(string)
 	// Secrets have their values hidden in messages and log lines, as has any
 	// Secret among the objects. Common words and small numbers stay.
 	Secrets []*unstructured.Unstructured
 }
 
-// Wait blocks until all objects are ready at the same time, one has failed for
-// good, or time runs out. The last two give a *NotReadyError with the causes.
+// Wait blocks until all objects are ready at the same time, one has failed
+// permanently, or time runs out. The last two give a *NotReadyError with the
+// causes.
 //
 // Pass objects as the server returned them: no change after their
 // resourceVersion is missed. Others are read first. A last read confirms that
@@ -68,8 +69,8 @@ func (c *Client) WaitCompleted(ctx context.Context, created *unstructured.Unstru
 
 // WaitDeleted blocks until the objects are gone. Where an object has a UID, a
 // successor of the same name is not waited for. If time runs out, the
-// *NotDeletedError names the finalizers in the way. OnStatus hears Pending of
-// an object that lingers, then Missing.
+// *NotDeletedError names the finalizers that block deletion. OnStatus receives
+// Pending while an object still exists, then Missing.
 func (c *Client) WaitDeleted(ctx context.Context, objects []*unstructured.Unstructured, opts WaitOptions) error {
 	return c.await(ctx, objects, untilDeleted, opts)
 }

@@ -178,7 +178,7 @@ func (w *waiter) failure(ctx context.Context) error {
 		}
 		if o.readErr != nil {
 			s.Causes = append(slices.Clone(s.Causes), Diagnosis{Problem: ProblemOther, Object: s.Object,
-				Message: w.clean.line("the latest read of it failed: " + o.readErr.Error())})
+				Message: w.clean.line("the last attempt to read it failed: " + o.readErr.Error())})
 		}
 		switch {
 		case s.State == Failed:

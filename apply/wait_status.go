@@ -16,11 +16,11 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
-// Status is the state of one object, and what lies behind it.
+// Status is the state of one object, and the causes of that state.
 type Status struct {
 	Object  Ref         `json:"object"`
 	State   State       `json:"state"`
-	Message string      `json:"message,omitempty"` // the object's own account, such as "1 of 3 replicas available"
+	Message string      `json:"message,omitempty"` // from the object's own status, such as "1 of 3 replicas available"
 	Causes  []Diagnosis `json:"causes,omitempty"`  // why it is not ready, as far as can be seen
 }
 
@@ -71,7 +71,7 @@ func (s Status) sameAs(other Status) bool {
 type NotReadyError struct {
 	// Objects are those not ready, the failed ones first.
 	Objects []Status
-	// Err is nil if an object failed for good. Otherwise it tells why time ran
+	// Err is nil if an object failed permanently. Otherwise it tells why time ran
 	// out, and matches context.DeadlineExceeded or context.Canceled.
 	Err error
 }
@@ -123,9 +123,9 @@ func waitEnding(err error, what string, lines []string) string {
 	return fmt.Sprintf("%s, with %d objects %s:\n%s", head, len(lines), what, strings.Join(lines, "\n"))
 }
 
-// Status reads the objects once and returns the state of each, by index, with
-// a diagnosis of those that are not ready. A failed Job counts as Failed even
-// without opts.Jobs. Timeout and the callbacks play no part.
+// Status reads the objects once and returns the state of each, by index, with a
+// diagnosis of those that are not ready. A failed Job counts as Failed even
+// without opts.Jobs. Timeout and the callbacks are not used.
 func (c *Client) Status(ctx context.Context, objects []*unstructured.Unstructured, opts WaitOptions) ([]Status, error) {
 	if err := c.ready(); err != nil {
 		return nil, err

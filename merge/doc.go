@@ -3,7 +3,7 @@
 // types, and objects, differences and owners come out. No function modifies
 // its arguments.
 //
-//   - [ThreeWay] is client-side apply, and [TwoWay] its weaker ancestor.
+//   - [ThreeWay] is client-side apply, and [TwoWay] is Helm 2's merge.
 //   - [ServerSide] and [Conflicts] predict a server-side apply, and
 //     [Unchanged] proves that one would do nothing.
 //   - [Diff] compares two objects. [Drift] and [Additions] compare a live

@@ -85,10 +85,10 @@ func (p Path) HasPrefix(prefix Path) bool {
 	})
 }
 
-// Resolve settles which dots of a path in the API server's spelling belong to
-// names, as in .data.nginx.conf, by the first of the objects that has the
-// field. Get, Set, Remove and [Ownership] do so by themselves; call it before
-// printing or comparing such a path. Other paths are returned as they are.
+// Resolve decides which dots of a path in the API server's spelling belong to
+// names, as in .data.nginx.conf, by the first of the objects that has the field.
+// Get, Set, Remove and [Ownership] do so by themselves; call it before printing
+// or comparing such a path. Other paths are returned as they are.
 func (p Path) Resolve(objects ...map[string]any) Path {
 	if !p.ambiguous {
 		return p
@@ -229,7 +229,7 @@ func set(n *node, v any, steps []step, value any) (out any, reason string) {
 	if s.kind == fieldStep {
 		fields, ok := v.(map[string]any)
 		if !ok && v != nil {
-			return nil, fmt.Sprintf("what should hold %q is not a map", s.name)
+			return nil, fmt.Sprintf("the parent of %q is not a map", s.name)
 		}
 		fields = shallowCopy(fields)
 		fields[s.name], reason = set(n.child(s.name), fields[s.name], steps[1:], value)
@@ -237,7 +237,7 @@ func set(n *node, v any, steps []step, value any) (out any, reason string) {
 	}
 	items, ok := v.([]any)
 	if !ok && v != nil {
-		return nil, fmt.Sprintf("what should hold %s is not a list", Path{steps: steps[:1]})
+		return nil, fmt.Sprintf("the parent of %s is not a list", Path{steps: steps[:1]})
 	}
 	items = slices.Clone(items)
 	i := s.find(n, items)

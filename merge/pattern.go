@@ -123,7 +123,8 @@ func steadySteps(n *node, items []any) []step {
 }
 
 // Placeholders lists the fields that are empty in desired and filled in live.
-// Empty means "", a newline, [] or {}. A default is not a filling.
+// Empty means "", a newline, [] or {}. A field that holds the server's default
+// does not count as filled.
 func Placeholders(live, desired map[string]any, opts Options) []Path {
 	var f patternFinder
 	s := opts.schemaFor(desired, live)

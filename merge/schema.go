@@ -113,7 +113,7 @@ func (r *schemaReader) node(value any) *node {
 			return known
 		}
 		if source = asMap(r.definitions[strings.TrimPrefix(ref, "#/components/schemas/")]); source == nil {
-			r.fail(fmt.Sprintf("the reference %q leads nowhere", ref))
+			r.fail(fmt.Sprintf("the reference %q cannot be resolved", ref))
 			return nil
 		}
 		if t := source["type"]; t == "object" || t == "array" {

@@ -50,7 +50,7 @@ func TestBadSchemas(t *testing.T) {
 		`{properties: []}`: "not a map",
 		`{properties: {a: {type: array, x-kubernetes-list-type: map}}}`: "a: a list of type map needs",
 		`{properties: {a: {type: array, x-kubernetes-list-type: bag}}}`: "not atomic, set or map",
-		`{properties: {a: {$ref: nowhere}}}`:                            "leads nowhere",
+		`{properties: {a: {$ref: nowhere}}}`:                            "cannot be resolved",
 	} {
 		_, err := NewSchema(parse(t, text))
 		wantInvalid(t, err, want)

@@ -46,7 +46,7 @@ type Options struct {
 	// in .Capabilities.KubeVersion. The default is "v1.34.0". The APIs served
 	// are those of 1.34, whatever it says.
 	KubernetesVersion string
-	// Allow stands in for RBAC. It decides each request for a resource, and each
+	// Allow replaces RBAC. It decides each request for a resource, and each
 	// SelfSubjectAccessReview, and may be called concurrently. Nil allows all.
 	Allow func(authorizationv1.ResourceAttributes) bool
 }

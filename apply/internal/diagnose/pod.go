@@ -56,7 +56,7 @@ func (in *inspection) examineUnscheduled(ref Ref, pod *podFacts) []finding {
 	case scheduled.Status == "False":
 		return []finding{newFinding(Unschedulable, ref, "", "cannot be scheduled: "+cmp.Or(scheduled.Message, scheduled.Reason))}
 	default:
-		return []finding{newFinding(Other, ref, "", "no scheduler has given it a node yet")}
+		return []finding{newFinding(Other, ref, "", "it has not been scheduled to a node yet")}
 	}
 }
 
