@@ -164,9 +164,9 @@ func (c *Chart) Digest() string {
 }
 
 // CheckKubeVersion returns a *KubeVersionError unless the chart's kubeVersion
-// allows a version such as "v1.34.3". A vendor's suffix, as in
-// "v1.34.3-gke.100", is not taken for a pre-release. As under Helm, subcharts
-// are not asked.
+// allows a version such as "v1.34.3". A vendor's suffix, as in "v1.34.3-gke.100",
+// is not taken for a pre-release. As under Helm, the kubeVersion of subcharts is
+// not checked.
 func (c *Chart) CheckKubeVersion(version string) error {
 	if !c.loaded() {
 		return errNoChart

@@ -238,7 +238,7 @@ func checkLink(fsys fs.FS, name string) error {
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
 			if hops == 0 && len(todo) == 0 {
-				return fmt.Errorf("%w: the file system does not tell where this link leads", ErrUnsafePath)
+				return fmt.Errorf("%w: the file system cannot resolve this symbolic link", ErrUnsafePath)
 			}
 			at = next
 			continue

@@ -17,9 +17,9 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
-// LoadOptions bounds what is loaded. A zero field means its default. Limits
-// count over a chart and all its subcharts, nested archives included; passing
-// one gives a *LimitError.
+// LoadOptions bounds what is loaded. A zero field means its default. Limits count
+// over a chart and all its subcharts, nested archives included; exceeding one
+// gives a *LimitError.
 type LoadOptions struct {
 	// MaxBytes is the unpacked size: 100 MiB.
 	MaxBytes int64

@@ -20,7 +20,7 @@ const (
 	APIVersionV2 = "v2"
 
 	TypeApplication = "application" // also meant by an empty type
-	TypeLibrary     = "library"     // only lends named templates to other charts
+	TypeLibrary     = "library"     // only provides named templates to other charts
 )
 
 // Metadata is the content of Chart.yaml. Its JSON form is Helm's.

@@ -44,7 +44,7 @@ func TestSchemaViolations(t *testing.T) {
 	for _, v := range e.Violations {
 		got += v.String() + "\n"
 	}
-	want := `either: fits none of the allowed forms: got number, want string; or got number, want boolean (set by --set either)
+	want := `either: matches none of the allowed schemas: got number, want string; or got number, want boolean (set by --set either)
 hosts[1]: got number, want string (set by prod.yaml:3)
 port: must be at least 1 (set by top/values.yaml:2)
 probe.path: is required

@@ -182,7 +182,7 @@ func (d describer) alternatives(e *jsonschema.ValidationError) []finding {
 	case len(rightType) == 1:
 		return rightType[0]
 	}
-	return []finding{{e.InstanceLocation, shorten("fits none of the allowed forms: " + strings.Join(reasons, "; or "))}}
+	return []finding{{e.InstanceLocation, shorten("matches none of the allowed schemas: " + strings.Join(reasons, "; or "))}}
 }
 
 // describe words a failure. The validator's own text is used only where

@@ -90,7 +90,7 @@ func (d *document) decode(budget *parseBudget) *flaw {
 	}
 	var isMap bool
 	if d.tree, isMap = tree.(map[string]any); !isMap {
-		return &flaw{d.lineOf(""), "the document is not a map, and so no Kubernetes object", ErrInvalidDocument}
+		return &flaw{d.lineOf(""), "the document is not a map, so it is not a Kubernetes object", ErrInvalidDocument}
 	}
 	if field, want := misshapen(d.tree); field != "" {
 		return &flaw{d.lineOf(field), field + " must be " + want, ErrInvalidDocument}
@@ -207,7 +207,7 @@ func (p placed) flatten() ([]placed, *flaw) {
 		if item == nil {
 			continue
 		} else if !isMap {
-			return nil, &flaw{p.doc.lineOf(field), field + " is not a map, and so no Kubernetes object", ErrInvalidDocument}
+			return nil, &flaw{p.doc.lineOf(field), field + " is not a map, so it is not a Kubernetes object", ErrInvalidDocument}
 		}
 		if object["kind"] == nil && object["apiVersion"] == nil && kind != "" {
 			object["kind"], object["apiVersion"] = kind, tree["apiVersion"]

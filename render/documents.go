@@ -57,7 +57,7 @@ func (r *Result) requireObjects(ctx context.Context) error {
 	for _, p := range r.places {
 		for _, field := range []string{"apiVersion", "kind"} {
 			if textAt(p.Unstructured.Object, field) == "" {
-				return p.doc.errorAt(ctx, &flaw{p.doc.lineOf(p.prefix + field), "the document has no " + field + ", and so is no Kubernetes object", ErrInvalidDocument})
+				return p.doc.errorAt(ctx, &flaw{p.doc.lineOf(p.prefix + field), "the document has no " + field + ", so it is not a Kubernetes object", ErrInvalidDocument})
 			}
 		}
 	}

@@ -14,7 +14,7 @@ import (
 var (
 	// ErrInvalidInput means that an argument or option cannot be used.
 	ErrInvalidInput = errors.New("invalid input")
-	// ErrLibraryChart means that the chart only lends templates to others.
+	// ErrLibraryChart means that the chart only provides templates to other charts.
 	ErrLibraryChart = errors.New("a library chart cannot be rendered or installed by itself")
 	// ErrRejected is the cause of an [*Error] that the chart raised with fail
 	// or required.

@@ -123,7 +123,7 @@ func (d *document) trace(ctx context.Context, start, end int) (Trace, error) {
 	if err != nil {
 		return Trace{}, err
 	} else if !t.matches(d.Source) {
-		return Trace{}, fmt.Errorf("%w: %s gives other output when it is run again", ErrNoOrigin, d.Source)
+		return Trace{}, fmt.Errorf("%w: %s gives different output when it is run again", ErrNoOrigin, d.Source)
 	}
 	m, output := t.run.SourceMap(d.Source), t.outputs[d.Source]
 	origin := m.Origin(d.offset+start, d.offset+end)

@@ -114,7 +114,7 @@ func (m *manifestReader) readTree(fsys fs.FS, prefix string) (Source, error) {
 		switch {
 		case err == nil && (info.IsDir() || wanted && !info.Mode().IsRegular()):
 			// To pass over it would prune its objects.
-			return fmt.Errorf("%w: %s is a link to a directory, or no regular file", ErrInvalidInput, path.Join(prefix, name))
+			return fmt.Errorf("%w: %s is a link to a directory, or not a regular file", ErrInvalidInput, path.Join(prefix, name))
 		case !wanted:
 			return nil
 		}

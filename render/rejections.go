@@ -7,8 +7,8 @@ import (
 )
 
 // Rejections returns the first 100 errors of fail and required that
-// [ChartOptions.Lenient] passed over. If there are any, it runs the templates
-// once more, like [Result.Explain].
+// [ChartOptions.Lenient] ignored. If there are any, it runs the templates once
+// more, like [Result.Explain].
 func (r *Result) Rejections(ctx context.Context) ([]*Error, error) {
 	if r == nil {
 		return nil, errNoResult

@@ -17,8 +17,8 @@ import (
 type Source interface {
 	// Render may be called any number of times, concurrently.
 	Render(ctx context.Context, in Input) (*Result, error)
-	// Digest identifies the source: equal digests and equal inputs give
-	// equivalent results. It is empty when that cannot be told.
+	// Digest identifies the source: equal digests and equal inputs give equivalent
+	// results. It is empty when that cannot be guaranteed.
 	Digest() string
 }
 
@@ -63,7 +63,7 @@ type Lookup interface {
 }
 
 // Limits bound what templates may do, so that no chart can exhaust the program
-// that renders it. A zero field means its default. Passing one gives an
+// that renders it. A zero field means its default. Exceeding one gives an
 // [*Error] that wraps a [*LimitError].
 type Limits struct {
 	// Depth is how deep include, template and tpl may nest: 2,000.

@@ -17,9 +17,10 @@ type Trace struct {
 	// Frames lead from the line that wrote it, through each include, out to the
 	// rendered file.
 	Frames []Frame `json:"frames,omitempty"`
-	// Values went into it.
+	// Values are the values that it was computed from.
 	Values []Value `json:"values,omitempty"`
-	// Conditions only decided that it is there, or which value it took.
+	// Conditions are the values that only decided whether it is rendered, or which
+	// branch was taken.
 	Conditions []Value `json:"conditions,omitempty"`
 	// Rendered holds the lines of the document around it.
 	Rendered []Line `json:"rendered,omitempty"`

@@ -21,15 +21,15 @@ import (
 // Options says where dependencies come from. The zero value fetches from public
 // repositories and registries.
 type Options struct {
-	// Client fetches the charts. Its repositories give meaning to "@name" and
-	// "alias:name", and supply credentials. Nil means a client with no settings.
+	// Client fetches the charts. Its repositories resolve "@name" and "alias:name",
+	// and supply credentials. Nil means a client with no settings.
 	Client *fetch.Client
 	// Access is for every server that the chart names. If it has credentials,
 	// the dependencies must all be on one server: see [ErrSeveralServers].
 	Access remote.Access
 	// PlainHTTP reaches registries without TLS.
 	PlainHTTP bool
-	// SkipRefresh uses the client's saved indexes where they suffice.
+	// SkipRefresh uses the client's saved indexes where possible.
 	SkipRefresh bool
 	// Keyring, if set, must hold the key that signed each downloaded chart.
 	Keyring *provenance.Keyring
@@ -38,7 +38,7 @@ type Options struct {
 	Dir string
 	// Load limits local charts.
 	Load chart.LoadOptions
-	// OnWarning is told of what deserves a look but stops nothing.
+	// OnWarning is called for problems that do not stop the operation.
 	OnWarning func(string)
 }
 
@@ -51,10 +51,11 @@ func (o Options) warnf(format string, args ...any) {
 var (
 	// ErrStaleLock means that the dependencies have changed since the lock file
 	// was written. [Update] writes a new one.
-	ErrStaleLock = errors.New("the lock file is out of step with the declared dependencies; update them")
+	ErrStaleLock = errors.New("the lock file is out of sync with the declared dependencies; update them")
 	// ErrTooMany means that there are more dependencies than Options.Load.MaxCharts.
 	ErrTooMany = errors.New("too many dependencies")
-	// ErrSeveralServers means that it is not clear whom Options.Access is for.
+	// ErrSeveralServers means that Options.Access has credentials, and the
+	// dependencies are on more than one server.
 	ErrSeveralServers = errors.New("credentials were given, but the dependencies are on several servers; configure them for each repository or registry instead")
 )
 
@@ -84,7 +85,8 @@ func Update(ctx context.Context, dir string, opts Options) (*Result, error) {
 }
 
 // Build is like [Update], but fetches the versions in the lock file, and fails
-// with [ErrStaleLock] if that is out of step. With no lock file it updates.
+// with [ErrStaleLock] if that is out of sync with Chart.yaml. With no lock file
+// it updates.
 func Build(ctx context.Context, dir string, opts Options) (*Result, error) {
 	return fill(ctx, dir, opts, true)
 }
@@ -145,7 +147,7 @@ func newLock(declared []chart.Dependency, supplies []supply) (_ *chart.Lock, err
 
 // Resolve returns c with the dependencies that it lacks, or holds in a version
 // out of range. It takes the versions in the chart's lock file, and otherwise the
-// newest in range; a lock file that is out of step gives a warning. A complete
+// newest in range; a lock file that is out of sync gives a warning. A complete
 // chart is returned as it is, without using the network.
 func Resolve(ctx context.Context, c *chart.Chart, opts Options) (*chart.Chart, error) {
 	if c == nil {
@@ -169,7 +171,7 @@ func (g gatherer) complete(ctx context.Context, c *chart.Chart) (*chart.Chart, e
 	wanted := declared
 	if lock := c.Lock(); lock != nil {
 		if wanted, err = pinned(metadata, declared, lock); err != nil {
-			g.opts.warnf("the lock file of %s is out of step with its dependencies; only its versions that are still in range are used", metadata.Name)
+			g.opts.warnf("the lock file of %s is out of sync with its dependencies; only its versions that are still in range are used", metadata.Name)
 			wanted = stillPinned(declared, lock)
 		}
 	}

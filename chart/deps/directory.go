@@ -15,7 +15,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/chart/internal/transfer"
 )
 
-// State is how a dependency stands in charts/.
+// State is the state of a dependency in charts/.
 type State string
 
 // The states of a [Status].

@@ -36,8 +36,9 @@ const maxParallel = 8
 type Options struct {
 	// Remote holds the network settings, limits and progress callback.
 	Remote remote.Options
-	// Repositories give meaning to "name/chart". Their credentials also serve
-	// any request for a URL at or below theirs, which may start with oci://.
+	// Repositories resolve references of the form "name/chart". Their credentials
+	// also serve any request for a URL at or below theirs, which may start with
+	// oci://.
 	Repositories []repo.Repository
 	// RepositoryFile is a repositories.yaml with more of them. It is read by
 	// each call that needs it.
@@ -86,9 +87,9 @@ type Request struct {
 	Provenance bool
 }
 
-// IndexUse says when to use an index saved in Options.IndexDir. One that lacks
-// the version asked for, or lists an archive that has since been replaced or
-// moved, is never the last word: the server is asked then.
+// IndexUse says when to use an index saved in Options.IndexDir. If it lacks the
+// requested version, or lists an archive that has since been replaced or moved,
+// the server's index is used.
 type IndexUse int
 
 const (
@@ -121,8 +122,8 @@ type Result struct {
 	Provenance []byte
 	// Verification is set if the request had a Keyring.
 	Verification *provenance.Verification
-	// Warnings tell of invalid index entries, a missing digest or provenance
-	// file, or a cache that could not be written.
+	// Warnings report invalid index entries, a missing digest or provenance file, or
+	// a cache that could not be written.
 	Warnings []string
 }
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// Paths are the places where Helm, Docker and GnuPG keep what concerns charts.
-// One is empty if the environment does not tell it.
+// Paths are the places where Helm, Docker and GnuPG keep their chart settings,
+// caches and keys. A path is empty if the environment does not determine it.
 type Paths struct {
 	RepositoryFile string // HELM_REPOSITORY_CONFIG
 	IndexDir       string // HELM_REPOSITORY_CACHE

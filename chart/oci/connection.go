@@ -34,10 +34,10 @@ type Options struct {
 	PlainHTTP bool
 	// Credentials returns the user name and password, or token, for a host.
 	Credentials func(ctx context.Context, registry string) (remote.Access, error)
-	// ConfigFiles are paths of files in the format of Docker's config.json,
-	// such as Helm's registry/config.json, searched in order. The credential
-	// helpers that they name are run from the PATH. A file or helper that fails
-	// is passed over, and named in the error if the registry then refuses.
+	// ConfigFiles are paths of files in the format of Docker's config.json, such as
+	// Helm's registry/config.json, searched in order. The credential helpers that
+	// they name are run from the PATH. A file or helper that fails is skipped, and
+	// named in the error if the registry then refuses.
 	ConfigFiles []string
 }
 

@@ -120,7 +120,7 @@ func (r *Repository) Resolve(ctx context.Context, version string) (*Artifact, er
 	ref := r.ref
 	within, rangeErr := versions.Parse(version)
 	if ref.Tag != "" && version != "" && version != ref.Tag && (rangeErr != nil || !within.Contains(ref.Tag)) {
-		return nil, &remote.ReferenceError{Reference: ref.String(), Reason: fmt.Sprintf("its tag contradicts the version %q", version)}
+		return nil, &remote.ReferenceError{Reference: ref.String(), Reason: fmt.Sprintf("its tag does not match the version %q", version)}
 	}
 	if ref.Digest != "" {
 		return r.manifest(ctx, ref)

@@ -54,9 +54,9 @@ func LoadKeyring(path string) (*Keyring, error) {
 	return k, nil
 }
 
-// ParseKeyring reads a GnuPG keybox (pubring.kbx), or what "gpg --export" or
-// "gpg --export-secret-keys" writes, with or without --armor, of up to 64 MiB.
-// Keys that cannot be read are passed over, unless there are no others.
+// ParseKeyring reads a GnuPG keybox (pubring.kbx), or what "gpg --export" or "gpg
+// --export-secret-keys" writes, with or without --armor, of up to 64 MiB. Keys
+// that cannot be read are skipped, unless there are no others.
 func ParseKeyring(data []byte) (*Keyring, error) {
 	if len(data) > maxKeyringBytes {
 		return nil, &remote.TooLargeError{URL: "the keyring", Limit: maxKeyringBytes}

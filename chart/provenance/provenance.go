@@ -86,7 +86,7 @@ func (s *Signer) clearSign(text []byte) ([]byte, error) {
 	return append(out.Bytes(), '\n'), err
 }
 
-// Verification says who vouches for an archive.
+// Verification says who signed an archive.
 type Verification struct {
 	// SignedBy holds the key's user IDs, and Fingerprint identifies it.
 	SignedBy    []string

@@ -23,7 +23,7 @@ type StatusError struct {
 	Code int
 	// Detail is a hint at the cause, or a registry's error codes.
 	Detail string
-	// RetryAfter is how long the server asked to be left alone, if it did.
+	// RetryAfter is how long the server asked the client to wait, if it did.
 	RetryAfter time.Duration
 }
 

@@ -45,8 +45,8 @@ type Options struct {
 	MaxArchiveBytes int64
 	// MaxIndexBytes limits a repository index, after decompression.
 	MaxIndexBytes int64
-	// OnProgress is told of the downloads of indexes and archives. Downloads
-	// that run in parallel call it concurrently.
+	// OnProgress is called during downloads of indexes and archives. Downloads that
+	// run in parallel call it concurrently.
 	OnProgress func(Progress)
 }
 
@@ -92,7 +92,8 @@ func (a Access) HasCredentials() bool {
 	return a.Username != "" || a.Password != "" || a.Token != "" || len(a.Cert) > 0 || a.CertFile != ""
 }
 
-// Anonymous returns a without its credentials: only whom to trust remains.
+// Anonymous returns a without its credentials: only the settings that verify the
+// server remain.
 func (a Access) Anonymous() Access {
 	return Access{CA: a.CA, CAFile: a.CAFile, InsecureSkipVerify: a.InsecureSkipVerify}
 }

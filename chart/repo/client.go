@@ -16,7 +16,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/chart/remote"
 )
 
-// Repository says where a chart repository is, and how to get in.
+// Repository says where a chart repository is, and how to authenticate to it.
 type Repository struct {
 	// Name is the short name in references such as "name/chart". It is needed
 	// only for those, and to keep a copy of the index.

@@ -30,8 +30,8 @@ func (e *IndexError) Unwrap() error { return e.Err }
 var errLayout = errors.New("the index's layout does not allow streaming")
 
 // ReadIndex reads an index in YAML or JSON. Given names, it keeps only those
-// charts, and passes over the rest without parsing them; this is many times
-// faster, and takes little memory however large the index.
+// charts, and skips the rest without parsing them; this is many times faster, and
+// takes little memory however large the index.
 //
 // Invalid entries are listed in [Index.Skipped]. Anything else that is wrong
 // gives an [*IndexError].

@@ -41,7 +41,8 @@ func Search(indexes map[string]*Index, term string, opts SearchOptions) ([]Match
 // SearchSaved is [Search] over the indexes that are saved under dir. It parses
 // only the entries that can be results, and of those only Name, Version,
 // AppVersion, Description, Keywords and Deprecated, which is many times faster
-// than reading each index first. Warnings tell of indexes and entries that could not be read.
+// than reading each index first. Warnings report indexes and entries that could
+// not be read.
 func SearchSaved(ctx context.Context, dir string, repositories []Repository, term string, opts SearchOptions) (matches []Match, warnings []string, err error) {
 	q, err := newQuery(term, opts)
 	if err != nil {

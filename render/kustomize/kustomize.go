@@ -198,7 +198,7 @@ func (p *project) run(edit func(path string, kustomization map[string]any), trac
 		}
 		it := item{Unstructured: &unstructured.Unstructured{}}
 		if err := it.UnmarshalJSON(text); err != nil {
-			return nil, fmt.Errorf("%s is no Kubernetes object", r.CurId())
+			return nil, fmt.Errorf("%s is not a Kubernetes object", r.CurId())
 		}
 		var origin struct{ Path, ConfiguredIn string }
 		note, _, _ := unstructured.NestedString(it.Object, "metadata", "annotations", originAnnotation)

@@ -163,7 +163,7 @@ func patchOne(factory *resource.Factory, object *unstructured.Unstructured, sele
 		return false, err
 	}
 	if err := edit(r); err != nil && object.GetKind() == "Secret" && !errors.As(err, new(*limit.Error)) {
-		return true, errors.New("the patch does not fit; the cause is hidden, as it may repeat a secret value")
+		return true, errors.New("the patch cannot be applied; the cause is hidden, as it may repeat a secret value")
 	} else if err != nil {
 		return true, err
 	}
@@ -177,7 +177,7 @@ func patchOne(factory *resource.Factory, object *unstructured.Unstructured, sele
 	}
 	generated := object.GetName() == ""
 	if err := object.UnmarshalJSON(text); err != nil {
-		return true, errors.New("the patch leaves no Kubernetes object")
+		return true, errors.New("the patched document is not a Kubernetes object")
 	}
 	if generated {
 		object.SetName("")
