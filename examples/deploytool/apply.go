@@ -165,11 +165,11 @@ func (t *tool) applyCommand() *cobra.Command {
 	files.register(flags)
 	cmd.MarkFlagsOneRequired("filename", "kustomize")
 	write.register(t, cmd)
-	addChoice(flags, &dryRun, "dry-run", "server", "change nothing; either way the server is asked", "none", "client", "server")
+	addChoice(flags, &dryRun, "dry-run", "server", "change nothing; both client and server send dry runs to the API server", "none", "client", "server")
 	flags.BoolVar(&wait, "wait", false, "wait until the objects are ready")
 	readiness.register(flags)
 	flags.BoolVar(&logs, "stream-logs", false, "with --wait, print the logs of pods that are not ready")
 	flags.BoolVar(&opts.Jobs, "wait-for-jobs", false, "with --wait, also wait until Jobs complete")
-	flags.DurationVar(&opts.Timeout, "timeout", 5*time.Minute, "limit of the wait")
+	flags.DurationVar(&opts.Timeout, "timeout", 5*time.Minute, "timeout for --wait")
 	return cmd
 }

@@ -65,7 +65,7 @@ func (t *tool) fillCommand(name, short string, fill func(context.Context, string
 	access.register(cmd.Flags())
 	verify.register(cmd.Flags())
 	registerLoad(cmd.Flags(), &load)
-	cmd.Flags().BoolVar(&skipRefresh, "skip-refresh", false, "use saved indexes where they suffice")
+	cmd.Flags().BoolVar(&skipRefresh, "skip-refresh", false, "use the saved repository indexes where possible")
 	return cmd
 }
 

@@ -31,7 +31,7 @@ func (f *deployFlags) register(t *tool, cmd *cobra.Command) {
 	f.write.registerRelease(t, cmd)
 	f.run.register(flags)
 	f.run.registerRevision(flags, t.settings.MaxHistory)
-	flags.BoolVar(&f.run.rollBack, "rollback-on-failure", false, "on failure, return to the last good revision or uninstall; implies --wait")
+	flags.BoolVar(&f.run.rollBack, "rollback-on-failure", false, "on failure, roll back to the last successful revision or uninstall; implies --wait")
 	flags.BoolVar(&f.run.rollBack, "atomic", false, "Helm 3's name for --rollback-on-failure")
 	flags.BoolVar(&f.opts.CreateNamespace, "create-namespace", false, "create the release's namespace if it is missing")
 	flags.StringToStringVarP(&f.opts.Labels, "labels", "l", nil, "labels for the release's record; null removes one")
@@ -43,7 +43,7 @@ func (f *deployFlags) register(t *tool, cmd *cobra.Command) {
 		return
 	}
 	flags.BoolVar(&f.reset, "reset-values", false, "use only the values given now")
-	flags.BoolVar(&f.reuse, "reuse-values", false, "lay the values given over the release's; defaults come from the new chart")
+	flags.BoolVar(&f.reuse, "reuse-values", false, "merge the given values over the release's current values; defaults come from the new chart")
 	flags.BoolVar(&f.resetThenReuse, "reset-then-reuse-values", false, "the same as --reuse-values")
 	flags.BoolVar(&f.opts.ForceRevision, "force-revision", false, "add a revision and run hooks even if nothing changed")
 }

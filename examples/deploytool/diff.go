@@ -145,7 +145,7 @@ func (t *tool) executeCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "execute PLAN",
-		Short: "Carry out a plan written by --save-plan, unless the cluster has overtaken it",
+		Short: "Execute a plan written by --save-plan, unless the release or its objects have changed since",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := os.Open(args[0])
@@ -185,7 +185,7 @@ func (t *tool) driftCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "drift NAME",
-		Short: "Show how the cluster departs from the deployed revision; exit 2 if it does",
+		Short: "Show how the cluster differs from the deployed revision; exit 2 if it does",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
@@ -210,7 +210,7 @@ func (t *tool) driftCommand() *cobra.Command {
 	show.register(cmd.Flags())
 	write.registerRelease(t, cmd)
 	run.register(cmd.Flags())
-	cmd.Flags().BoolVar(&repair, "repair", false, "put the objects back, forcing conflicts, and exit 0")
+	cmd.Flags().BoolVar(&repair, "repair", false, "restore the objects, forcing conflicts, and exit 0")
 	cmd.Flags().BoolVar(&additions, "additions", false, "also show defaults, status and what admission and controllers added")
 	return cmd
 }

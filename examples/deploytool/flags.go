@@ -49,13 +49,13 @@ type runFlags struct {
 
 func (f *runFlags) register(flags *pflag.FlagSet) {
 	addChoice(flags, &f.wait, "wait", "watcher", "wait until objects are ready or, on uninstall, gone", "hookOnly", "watcher", "legacy", "ordered", "true", "false")
-	flags.DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "limit of each wait: for the lock, a hook or readiness")
+	flags.DurationVar(&f.opts.Timeout, "timeout", 5*time.Minute, "timeout for each wait: for the lock, a hook or readiness")
 	f.readiness.register(flags)
 	flags.BoolVar(&f.opts.StreamLogs, "stream-logs", false, "print the logs of hooks, and of pods that are not ready")
 	flags.BoolVar(&f.opts.NoHooks, "no-hooks", false, "run no hooks")
 	flags.StringVar(&f.opts.Description, "description", "", "description to record")
 	flags.BoolVar(&f.opts.TakeOver, "take-over-pending", false, "treat a revision that Helm left pending as failed")
-	flags.BoolVar(&f.opts.DeleteContents, "delete-contents", false, "delete a Namespace or CRD although it holds objects that are not the release's")
+	flags.BoolVar(&f.opts.DeleteContents, "delete-contents", false, "delete a Namespace or CRD even if it contains objects that do not belong to the release")
 	flags.Func("keep", "do not delete the objects that a `selector`, KIND[/NAME], chooses; repeatable", addSelector(&f.opts.Keep))
 }
 
@@ -106,10 +106,10 @@ func (f *writeFlags) register(t *tool, cmd *cobra.Command) {
 		bare = ""
 	}
 	addChoice(flags, &f.serverSide, "server-side", bare, "use server-side apply; auto keeps the method in use", "auto", "true", "false")
-	flags.BoolVar(&f.force, "force-conflicts", false, "take fields that others hold at another value")
-	flags.BoolVar(&f.yield, "yield-conflicts", false, "leave such fields to their holders, and go on")
+	flags.BoolVar(&f.force, "force-conflicts", false, "overwrite fields that conflict with another field manager")
+	flags.BoolVar(&f.yield, "yield-conflicts", false, "leave conflicting fields to their field managers, and continue")
 	cmd.MarkFlagsMutuallyExclusive("force-conflicts", "yield-conflicts")
-	flags.BoolVar(&f.opts.Adopt, "take-ownership", false, "adopt objects that exist and are someone else's")
+	flags.BoolVar(&f.opts.Adopt, "take-ownership", false, "adopt existing objects that do not belong to the release")
 	flags.BoolVar(&f.opts.Recreate, "recreate-immutable", false, "delete and create an object whose immutable fields change")
 	flags.Func("take-ownership-of", "adopt only the objects that a `selector`, KIND[/NAME], chooses; repeatable", addSelector(&f.opts.AdoptOnly))
 	flags.Func("recreate-only", "recreate only the objects that a `selector` chooses; repeatable", addSelector(&f.opts.RecreateOnly))
@@ -142,7 +142,7 @@ func (f *writeFlags) addIgnoredManager(text string) error {
 
 func (f *writeFlags) addRule(objects string, rule apply.IgnoreRule) (err error) {
 	if rule == (apply.IgnoreRule{}) {
-		return errors.New("want the objects, a colon and what to ignore, as in Deployment:spec.replicas")
+		return errors.New("expected a selector, a colon and what to ignore, as in Deployment:spec.replicas")
 	}
 	if rule.Selector, err = apply.ParseSelector(objects); err != nil {
 		return err
@@ -169,7 +169,7 @@ func (t *tool) registerColor(flags *pflag.FlagSet) {
 func (f *writeFlags) registerRelease(t *tool, cmd *cobra.Command) {
 	f.register(t, cmd)
 	cmd.Flags().BoolVar(&f.opts.NoPreflight, "no-preflight", false, "skip the server's dry run before the first write")
-	cmd.Flags().BoolVar(&f.opts.Always, "apply-all", false, "ask the server about objects that look unchanged too")
+	cmd.Flags().BoolVar(&f.opts.Always, "apply-all", false, "also dry-run the objects that look unchanged")
 }
 
 func (f *writeFlags) options() action.ApplyOptions {

@@ -21,7 +21,7 @@ func (t *tool) rollbackCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "rollback NAME [REVISION]",
-		Short: "Return to a revision, by default the newest good one before the last",
+		Short: "Roll back to a revision, by default the last successful one before the newest",
 		Args:  cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			opts := action.RollbackOptions{Apply: write.options(), Run: run.options()}
@@ -102,7 +102,7 @@ func (t *tool) uninstallCommand() *cobra.Command {
 	preview.register(flags)
 	addChoice(flags, &cascade, "cascade", "", "when to delete the objects' dependents", "background", "foreground", "orphan")
 	flags.BoolVar(&opts.KeepHistory, "keep-history", false, "keep the records, marked uninstalled")
-	flags.BoolVar(&opts.DeleteHooks, "delete-hooks", false, "also delete what the hooks have left")
+	flags.BoolVar(&opts.DeleteHooks, "delete-hooks", false, "also delete the objects that hooks left behind")
 	flags.BoolVar(&opts.NoPreflight, "no-preflight", false, "skip the check of permissions before the first write")
 	flags.BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed if there is no such release")
 	return cmd
@@ -153,6 +153,6 @@ func (t *tool) testCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&filters, "filter", nil, "tests to run, as name=TEST, or to skip, as !name=TEST")
 	cmd.Flags().BoolVar(&opts.Logs, "logs", false, "print the tests' logs")
 	cmd.Flags().BoolVar(&opts.StreamLogs, "stream-logs", false, "print the tests' logs while they run")
-	cmd.Flags().DurationVar(&opts.Timeout, "timeout", 5*time.Minute, "limit for each test")
+	cmd.Flags().DurationVar(&opts.Timeout, "timeout", 5*time.Minute, "timeout for each test")
 	return cmd
 }

@@ -127,7 +127,7 @@ func (t *tool) migrateConvertCommand(f *migrateFlags) *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
 		Use:   "convert NAME | --all",
-		Short: "Convert releases, and mark their live objects",
+		Short: "Convert releases, and add ownership metadata to their live objects",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if all == (len(args) == 1) {
@@ -149,7 +149,7 @@ func (t *tool) migrateConvertCommand(f *migrateFlags) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&all, "all", false, "convert every release")
-	flags.IntVar(&opts.MaxRevisions, "release-versions-max", 0, "convert only so many of the newest revisions (default: all)")
+	flags.IntVar(&opts.MaxRevisions, "release-versions-max", 0, "convert only this many of the newest revisions (default: all)")
 	flags.BoolVar(&opts.DeleteRecords, "delete-v2-releases", false, "delete the Helm 2 records once converted")
 	flags.StringVar(&t.fieldManager, "field-manager", "", `name under which the releases will be upgraded (default "helm")`)
 	return cmd

@@ -23,7 +23,7 @@ func (t *tool) createCommand() *cobra.Command {
 	var starter string
 	cmd := &cobra.Command{
 		Use:   "create PATH",
-		Short: "Write a new chart to build on",
+		Short: "Create a new chart",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			dir, err := filepath.Abs(args[0])

@@ -24,7 +24,7 @@ import (
 const defaultIndexTimeout = 2 * time.Minute
 
 func (t *tool) repoCommand() *cobra.Command {
-	return group("repo", "Manage chart repositories, together with Helm",
+	return group("repo", "Manage chart repositories, which are shared with Helm",
 		t.repoAddCommand(), t.repoRemoveCommand(), t.repoListCommand(), t.repoUpdateCommand(), t.repoIndexCommand())
 }
 
@@ -34,7 +34,7 @@ func (t *tool) repoAddCommand() *cobra.Command {
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "add NAME URL",
-		Short: "Give a repository a name",
+		Short: "Add a chart repository",
 		Args:  cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := t.password(cmd.Context(), &f.access, fromStdin); err != nil {

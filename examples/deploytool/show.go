@@ -16,7 +16,7 @@ import (
 type section func(*chart.Chart) ([]string, error)
 
 func (t *tool) showCommand() *cobra.Command {
-	cmd := group("show", "Show what a chart holds",
+	cmd := group("show", "Show the contents of a chart",
 		t.showPart("all", "Show all of the below", showMetadata, showValues, showReadme, showCRDs),
 		t.showPart("chart", "Show Chart.yaml", showMetadata),
 		t.showPart("values", "Show values.yaml", showValues),

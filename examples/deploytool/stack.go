@@ -31,7 +31,7 @@ func (t *tool) stackCommand() *cobra.Command {
 }
 
 func (f *stackFlags) registerName(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.name, "stack-name", "", "label the releases with this name and that of -n, to find those that leave the file")
+	cmd.Flags().StringVar(&f.name, "stack-name", "", "label the releases with this name and that of -n, to find those that are later removed from the file")
 }
 
 func (f *stackFlags) register(t *tool, cmd *cobra.Command) {
@@ -43,8 +43,8 @@ func (f *stackFlags) register(t *tool, cmd *cobra.Command) {
 	f.write.registerRelease(t, cmd)
 	f.run.register(flags)
 	f.run.registerRevision(flags, t.settings.MaxHistory)
-	flags.BoolVar(&f.opts.AllOrNothing, "rollback-on-failure", false, "if a release fails, take back all that this run changed; implies --wait")
-	flags.BoolVar(&f.opts.Prune, "prune", false, "with --stack-name, uninstall the releases that have left the file")
+	flags.BoolVar(&f.opts.AllOrNothing, "rollback-on-failure", false, "if a release fails, undo all changes of this run; implies --wait")
+	flags.BoolVar(&f.opts.Prune, "prune", false, "with --stack-name, uninstall the releases that were removed from the file")
 }
 
 // load reads a stack file. Without withSources it fetches no chart and reads no values.
@@ -189,7 +189,7 @@ func (t *tool) stackDriftCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "drift FILE",
-		Short: "Show how the cluster departs from a stack's deployed revisions; exit 2 if it does",
+		Short: "Show how the cluster differs from a stack's deployed revisions; exit 2 if it does",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := f.load(cmd.Context(), t, args[0], false)
@@ -240,7 +240,7 @@ func (t *tool) sayOutcomes(result *stack.Result, err error) error {
 		}
 	}
 	for _, key := range result.Departed {
-		t.warnf("the release %s has left the stack; stack apply --prune uninstalls it", key)
+		t.warnf("the release %s is no longer in the stack; stack apply --prune uninstalls it", key)
 	}
 	return err
 }

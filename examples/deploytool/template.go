@@ -103,7 +103,7 @@ func (f *offlineFlags) renderSource(ctx context.Context, t *tool, source render.
 		return source.Render(ctx, in)
 	}
 	if f.kubeVersion != "" || len(f.apiVersions) > 0 || f.isUpgrade {
-		return nil, errors.New("with --dry-run=server, the cluster decides what --kube-version, --api-versions and --is-upgrade would")
+		return nil, errors.New("--kube-version, --api-versions and --is-upgrade cannot be used with --dry-run=server, which takes them from the cluster")
 	}
 	client, key, err := t.connect(ctx, in.Name)
 	if err != nil {
@@ -155,7 +155,7 @@ func (t *tool) templateCommand() *cobra.Command {
 	flags.BoolVar(&underName, "release-name", false, "with --output-dir, write below a directory named like the release")
 	// Scripts pass install's flags to Helm's template, where these do nothing.
 	for _, name := range []string{"create-namespace", "skip-crds"} {
-		flags.Bool(name, false, "accepted for Helm's sake; has no effect")
+		flags.Bool(name, false, "accepted for compatibility with Helm; has no effect")
 	}
 	return cmd
 }
