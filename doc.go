@@ -1,5 +1,5 @@
 // Package fairlead is a Go SDK for deploying Helm charts and plain manifests to
-// Kubernetes. It takes turns with Helm 3 and 4 on the same releases.
+// Kubernetes. It can work on the same releases as Helm 3 and 4.
 //
 // This package holds no code. Start with
 // [github.com/fairlead-sdk/fairlead/action], which composes the others:

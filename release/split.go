@@ -62,7 +62,7 @@ func hookStub(i int) string { return fmt.Sprintf("# fairlead hook %d\n%s", i, st
 // Split encodes a record for a store whose objects hold at most limit bytes. If
 // the payload fits, that is the head and there are no parts. Otherwise it moves
 // out, until the head fits: the chart's templates, files and schema, which Helm
-// never misses; the manifest; and values, notes and hooks. From the second step
+// does not need; the manifest; and values, notes and hooks. From the second step
 // on, Helm lists the release but refuses to change it.
 func (c Codec) Split(r *Release, limit int) (head []byte, parts []Part, err error) {
 	segments, err := c.segments(r)

@@ -12,7 +12,7 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrExists says that the revision is stored already.
 	ErrExists = errors.New("already exists")
-	// ErrNoNamespace says that the release's namespace can hold no record.
+	// ErrNoNamespace says that the release's namespace does not exist or is being deleted.
 	ErrNoNamespace = errors.New("the namespace does not exist or is being deleted")
 	// ErrLockLost is the cause with which a lock's context ends when another
 	// writer may have taken the lock.
@@ -20,7 +20,7 @@ var (
 	// ErrLockRefused says that nobody holds the lock, and that a quota, a policy
 	// or a lack of permissions does not allow one. The pending record alone then
 	// guards the release, as under Helm.
-	ErrLockRefused = errors.New("the cluster does not allow a lock")
+	ErrLockRefused = errors.New("the cluster does not allow the lock object to be created")
 	// ErrInvalid says that a record cannot be stored as it is.
 	ErrInvalid = errors.New("invalid release record")
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
-// Memory is a Store that lives and dies with the process. It holds records
+// Memory is a Store that keeps records in the process's memory. It holds records
 // encoded, so they come back just as from the other stores.
 type Memory struct {
 	mu       sync.Mutex

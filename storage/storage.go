@@ -1,5 +1,5 @@
-// Package storage keeps release records, and gives one writer at a time the
-// right to change a release.
+// Package storage keeps release records, and lets only one writer at a time
+// change a release.
 //
 // It defines [Store] and holds the in-memory one. Packages kube and postgres
 // share their records with Helm, and package storagetest checks a store of your
@@ -48,7 +48,7 @@ type Store interface {
 	// Update replaces a revision, labels included, or fails with ErrNotFound.
 	Update(ctx context.Context, r *release.Release) error
 
-	// Delete removes a revision. That it is gone already is no error.
+	// Delete removes a revision. It is not an error if it is already gone.
 	Delete(ctx context.Context, key release.Key, revision int) error
 
 	// Lock waits until the caller is the release's only writer. If ctx ends
@@ -134,7 +134,7 @@ func (q Query) Select(entries []Entry) ([]Entry, error) {
 type LockTimings struct {
 	// Heartbeat is how often the holder renews the lock. Default 2 s.
 	Heartbeat time.Duration
-	// Grace is how long the holder goes on after sending its last successful
+	// Grace is how long the holder continues after sending its last successful
 	// heartbeat, before its writes pause. Default 10 s.
 	Grace time.Duration
 	// Expiry is how long a waiter must see no heartbeat before it takes the

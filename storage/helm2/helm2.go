@@ -160,7 +160,7 @@ func (s *Store) Get(ctx context.Context, record Record) (*release.Release, error
 		r, err = Decode(payload)
 	}
 	if err == nil && (r.Name != record.Release || r.Revision != record.Revision) {
-		err = fmt.Errorf("it holds revision %d of %q, which its labels do not say", r.Revision, r.Name)
+		err = fmt.Errorf("it holds revision %d of %q, which does not match its labels", r.Revision, r.Name)
 	}
 	if err != nil {
 		return nil, &storage.CorruptError{Key: release.Key{Namespace: s.namespace, Name: record.Release},
@@ -169,8 +169,8 @@ func (s *Store) Get(ctx context.Context, record Record) (*release.Release, error
 	return r, nil
 }
 
-// Delete removes a listed record, unless it has changed since it was listed.
-// Neither that nor its being gone is an error.
+// Delete removes a listed record, unless it has changed since it was listed. It
+// is not an error if the record has changed or is gone.
 func (s *Store) Delete(ctx context.Context, record Record) error {
 	if err := s.ready(); err != nil {
 		return err

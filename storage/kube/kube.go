@@ -1,8 +1,8 @@
 // Package kube stores releases in Secrets or ConfigMaps in the release's
-// namespace, or its storage namespace, just as Helm does, so that either tool
-// can act next.
+// namespace, or its storage namespace, just as Helm does, so that both tools can
+// work on the same releases.
 //
-// It needs the rights that Helm's store needs: get, list, create, update and
+// It needs the permissions that Helm's store needs: get, list, create, update and
 // delete on that kind. The lock, and the parts of a record over 1 MiB, are more
 // objects of the same kind, with the label fairlead-role.
 package kube
@@ -39,7 +39,7 @@ type Options struct {
 	// MaxRecordBytes limits a record's JSON, in bytes. 0 means
 	// [release.DefaultMaxBytes].
 	MaxRecordBytes int
-	// Logger hears of retries, and of clean-up that failed.
+	// Logger receives retries and failed clean-ups.
 	Logger *slog.Logger
 }
 

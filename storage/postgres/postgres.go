@@ -1,5 +1,5 @@
 // Package postgres stores releases in PostgreSQL, in the tables of Helm's SQL
-// driver (HELM_DRIVER=sql), so that either tool can act next.
+// driver (HELM_DRIVER=sql), so that both tools can work on the same releases.
 //
 // The lock on a release is one more row, which Helm does not see. It depends on
 // no session state, and expires when its holder dies.

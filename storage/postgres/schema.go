@@ -71,7 +71,7 @@ func (s *Store) createTables(ctx context.Context) error {
 func (s *Store) widenLabels(ctx context.Context) error {
 	const widen = `ALTER TABLE custom_labels_v1 ALTER COLUMN releasekey TYPE varchar(90)`
 	if _, err := s.records.Exec(ctx, widen); err != nil {
-		return fmt.Errorf("labels on a release with so long a name need the table's owner to run %q: %w", widen, err)
+		return fmt.Errorf("to store labels for a release name this long, the table's owner must run %q: %w", widen, err)
 	}
 	return nil
 }

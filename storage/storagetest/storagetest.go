@@ -34,7 +34,7 @@ type Config struct {
 	// lock is not checked.
 	OpenMortal func(t *testing.T) (store storage.Store, kill func())
 
-	// Damage overwrites the body of a stored record with text that is no record.
+	// Damage overwrites the body of a stored record with text that cannot be decoded.
 	// Without it, undecodable records are not checked.
 	Damage func(t *testing.T, key release.Key, revision int)
 
