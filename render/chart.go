@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -65,15 +64,11 @@ func (s *chartSource) Digest() string {
 }
 
 func (s *chartSource) Render(ctx context.Context, in Input) (*Result, error) {
-	result, err := parallel.Detach(ctx, func() (*Result, error) { return s.render(ctx, in.withDefaults()) })
-	if err != nil && ctx.Err() != nil && !errors.Is(err, ctx.Err()) && !errors.Is(err, context.Cause(ctx)) {
-		return nil, ctx.Err() // the report of a fault was cut short
-	}
-	return result, err
+	return renderAndParse(ctx, s, in)
 }
 
-func (s *chartSource) render(ctx context.Context, in Input) (*Result, error) {
-	r, err := s.prepare(ctx, in)
+func (s *chartSource) renderText(ctx context.Context, in Input) (*unparsed, error) {
+	r, err := s.prepare(ctx, in.withDefaults())
 	if err != nil {
 		return nil, err
 	}
@@ -93,17 +88,11 @@ func (s *chartSource) render(ctx context.Context, in Input) (*Result, error) {
 	}
 	eachChart(r.resolved, func(c *chart.Resolved) { result.Warnings = append(result.Warnings, c.Warnings...) })
 	budget := &parseBudget{limits: r.engine.Limits()}
-	docs, err := r.documents(budget)
-	if err == nil {
-		err = result.assemble(ctx, r.input.Namespace, docs, budget)
+	u := &unparsed{result: result, output: r.rawOutput, budget: func(int) *parseBudget { return budget }}
+	if u.docs, err = r.documents(budget); err != nil {
+		return nil, u.withOutput(err)
 	}
-	if err != nil {
-		if failure := (*Error)(nil); errors.As(err, &failure) {
-			failure.output = r.rawOutput
-		}
-		return nil, err
-	}
-	return result, nil
+	return u, nil
 }
 
 // prepare does all that comes before the templates run.

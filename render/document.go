@@ -36,9 +36,12 @@ type document struct {
 	Document
 	rendering *rendering // nil unless a template wrote it
 	offset    int        // of Text in that template's output
+	edit      *textEdit  // nil unless a post-renderer over text changed or added it
+	original  *document  // what that post-renderer made it from, if that is known
 
-	tree map[string]any // nil if it holds only comments
-	kind string
+	decoded bool
+	tree    map[string]any // nil if it holds only comments
+	kind    string
 
 	indexOnce sync.Once
 	index     *yamltree.Index // nil if the text does not parse
@@ -71,6 +74,16 @@ func writeDocument(b *strings.Builder, source, text string) {
 	b.WriteByte('\n')
 }
 
+// cutSource undoes writeDocument for a part that splitDocuments yields. source is
+// empty if no comment names it.
+func cutSource(part string) (source, text string) {
+	text = strings.TrimSuffix(part, "\n")
+	if rest, ok := strings.CutPrefix(text, sourceComment); ok {
+		source, text, _ = strings.Cut(rest, "\n")
+	}
+	return strings.TrimSpace(source), text
+}
+
 // flaw is what is wrong with a document, and where.
 type flaw struct {
 	line    int // in the document, from 1
@@ -80,12 +93,16 @@ type flaw struct {
 
 // decode parses the document, and checks the fields that Helm reads from it.
 func (d *document) decode(budget *parseBudget) *flaw {
+	if d.decoded {
+		return nil
+	}
 	tree, err := budget.decode(d.Text)
 	if syntax := (*yamltree.SyntaxError)(nil); errors.As(err, &syntax) {
 		return &flaw{syntax.Line, "invalid YAML: " + syntax.Message, errSyntax}
 	} else if err != nil {
 		return &flaw{1, err.Error(), err}
 	} else if tree == nil {
+		d.decoded = true
 		return nil
 	}
 	var isMap bool
@@ -95,7 +112,7 @@ func (d *document) decode(budget *parseBudget) *flaw {
 	if field, want := misshapen(d.tree); field != "" {
 		return &flaw{d.lineOf(field), field + " must be " + want, ErrInvalidDocument}
 	}
-	d.kind = textAt(d.tree, "kind")
+	d.kind, d.decoded = textAt(d.tree, "kind"), true
 	return nil
 }
 

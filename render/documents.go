@@ -34,21 +34,24 @@ type fixedSource struct {
 func (s *fixedSource) Digest() string { return s.digest }
 
 func (s *fixedSource) Render(ctx context.Context, in Input) (*Result, error) {
+	return renderAndParse(ctx, s, in)
+}
+
+func (s *fixedSource) renderText(ctx context.Context, in Input) (*unparsed, error) {
 	resolved, err := s.chart.Resolve(in.Values)
 	if err != nil {
 		return nil, err
 	}
-	r, err := Assemble(ctx, in, resolved, s.documents)
+	r := &Result{Chart: resolved}
+	if !in.Values.IsZero() {
+		r.Warnings = []string{"the values have no effect, since this source has no templates"}
+	}
+	u, err := newUnparsed(ctx, r, s.documents)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.requireObjects(ctx); err != nil {
-		return nil, err
-	}
-	if !in.Values.IsZero() {
-		r.Warnings = append(r.Warnings, "the values have no effect, since this source has no templates")
-	}
-	return r, nil
+	u.checks = append(u.checks, func(ctx context.Context, r *Result) error { return r.requireObjects(ctx) })
+	return u, nil
 }
 
 // requireObjects holds a source without templates to more than Helm asks of a

@@ -1,13 +1,38 @@
 package render
 
-import "github.com/fairlead-sdk/fairlead/render/internal/engine"
+import (
+	"sync"
+
+	"github.com/fairlead-sdk/fairlead/render/internal/engine"
+)
 
 // Draws lets several renders of one chart get the same random values, keys,
 // certificates and times, so that their results differ only by their inputs.
 // A call gives what it gave in an earlier render if it has the same arguments,
 // and is reached from the same place through the same includes. That also
-// holds for [ChartOptions.Funcs], whose map arguments are not compared.
+// holds for [ChartOptions.Funcs], whose map arguments are not compared, and for
+// [PostRenderer.Text].
 //
 // The zero value is ready to use, and is safe for concurrent use. It holds
 // secrets, and must never serve two releases.
-type Draws struct{ shared engine.Draws }
+type Draws struct {
+	shared engine.Draws
+	texts  sync.Map // the results of repeat
+}
+
+// repeat returns what draw gave for an equal key before, and calls it otherwise.
+// d may be nil.
+func repeat(d *Draws, key any, draw func() (string, error)) (string, error) {
+	if d == nil {
+		return draw()
+	}
+	text, found := d.texts.Load(key)
+	if !found {
+		drawn, err := draw()
+		if err != nil {
+			return "", err
+		}
+		text, _ = d.texts.LoadOrStore(key, drawn)
+	}
+	return text.(string), nil
+}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -174,7 +175,12 @@ func (d *document) errorAt(ctx context.Context, bad *flaw) *Error {
 		e.Trace, _ = d.trace(ctx, start, end)
 		e.Message = d.secrets(ctx).Key(e.Message) // it may name a key that was part of a value
 	}
-	return e.locate(d.Source)
+	e.locate(d.Source)
+	if d.edit != nil && d.original != nil { // name the template, and leave the post-renderer to the trace
+		at := e.firstLine()
+		e.File, e.Line = cmp.Or(at.File, d.Source), at.Line
+	}
+	return e
 }
 
 // lineBounds returns the offsets of a line's text, without its indentation.

@@ -52,8 +52,20 @@ func (r *Result) Explain(ctx context.Context, o Object, field string) (*Explanat
 	if !ok {
 		return nil, fmt.Errorf("%w: %s is not part of the result", ErrNoOrigin, o.label())
 	}
+	return p.origin(ctx, field)
+}
+
+func (p placed) origin(ctx context.Context, field string) (*Explanation, error) {
 	if p.doc.Explain != nil {
 		return p.doc.Explain(ctx, p.Object, field)
+	}
+	if before, ok := p.beforeEdit(); ok {
+		e, err := before.origin(ctx, field)
+		if err != nil {
+			return nil, err
+		}
+		e.markIfChanged(p.doc.edit.name, before.Object, p.Object, field)
+		return e, nil
 	}
 	label := p.label()
 	return parallel.Detach(ctx, func() (*Explanation, error) { return p.explain(ctx, label, field) })
@@ -103,6 +115,9 @@ func (r *Result) find(o Object) (placed, bool) {
 // trace returns the origin of the bytes of Text from start to end.
 func (d *document) trace(ctx context.Context, start, end int) (Trace, error) {
 	line := 1 + strings.Count(d.Text[:start], "\n")
+	if d.edit != nil {
+		return d.editedTrace(ctx, line)
+	}
 	private := privateLines(d.Text, redact.MayHoldSecret(d.Text))
 	if d.rendering == nil {
 		lines := excerpt(d.Text, line, 2, func(start, end int) string {
@@ -142,8 +157,15 @@ func (d *document) trace(ctx context.Context, start, end int) (Trace, error) {
 
 // secrets returns those of the document's chart, if they can be traced.
 func (d *document) secrets(ctx context.Context) *redact.Set {
-	if d.rendering != nil {
-		if t, err := d.rendering.trace(ctx); err == nil {
+	if d.edit != nil {
+		return d.edit.rendering.secretTexts(ctx)
+	}
+	return d.rendering.secretTexts(ctx)
+}
+
+func (r *rendering) secretTexts(ctx context.Context) *redact.Set {
+	if r != nil {
+		if t, err := r.trace(ctx); err == nil {
 			return t.secrets.texts
 		}
 	}

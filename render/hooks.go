@@ -28,13 +28,19 @@ const (
 	testEvent = "test"
 )
 
+func annotatedAsHook(object map[string]any) bool {
+	annotations, _ := nested.Value(object, "metadata", "annotations").(map[string]any)
+	_, isHook := annotations[hookAnnotation]
+	return isHook
+}
+
 // addHook takes a document if it is annotated as a hook. As under Helm, one
 // unknown event makes it drop the whole document.
 func (r *Result) addHook(d *document) bool {
-	annotations, _ := nested.Value(d.tree, "metadata", "annotations").(map[string]any)
-	if _, isHook := annotations[hookAnnotation]; !isHook {
+	if !annotatedAsHook(d.tree) {
 		return false
 	}
+	annotations, _ := nested.Value(d.tree, "metadata", "annotations").(map[string]any)
 	words := func(annotation string) []string {
 		if _, ok := annotations[annotation]; !ok {
 			return nil

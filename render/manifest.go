@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -29,12 +30,8 @@ func ParseManifest(manifest string, known []Object) ([]Object, error) {
 	}
 	var docs []*document
 	for _, text := range splitDocuments(manifest) {
-		d := &document{Document: Document{Source: "manifest", Text: strings.TrimSuffix(text, "\n")}}
-		if rest, ok := strings.CutPrefix(d.Text, sourceComment); ok {
-			d.Source, d.Text, _ = strings.Cut(rest, "\n")
-			d.Source = strings.TrimSpace(d.Source)
-		}
-		docs = append(docs, d)
+		source, text := cutSource(text)
+		docs = append(docs, &document{Document: Document{Source: cmp.Or(source, "manifest"), Text: text}})
 	}
 	found := make([][]Object, len(docs))
 	budget := &parseBudget{limits: engine.Limits{Memory: math.MaxInt}} // what was stored has to open

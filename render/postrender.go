@@ -7,25 +7,45 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fairlead-sdk/fairlead/internal/yamltree"
+	"github.com/fairlead-sdk/fairlead/internal/redact"
 )
 
-// PostRenderer changes what a source has rendered.
+// PostRenderer changes what a source has rendered. Set either Func or Text.
+//
+// One deploy may render several times, to find out what a later upgrade would
+// change, and so does a plan that is never executed. The function should
+// therefore have no side effects. It may be called concurrently.
 type PostRenderer struct {
 	// Func gets copies of the objects and hooks, and returns those to use. It may
-	// edit, add and drop. It may be called concurrently.
+	// edit, add and drop.
 	Func func(ctx context.Context, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error)
-	// ID names what Func does, and must change when that does. It goes into the
-	// source's digest. Without it there is none, and every deploy renders.
+	// Text gets the documents as one YAML stream, and returns the stream to use,
+	// like Helm's post-renderers. Each document starts with "---" and a "# Source:"
+	// comment. The output of a chart, of manifests and of another Text has not been
+	// parsed yet, so it may hold placeholders that are not valid YAML.
+	Text func(ctx context.Context, manifests []byte) ([]byte, error)
+	// SkipHooks keeps hooks from the function, as Helm 3 does. By default it gets
+	// them, as in Helm 4. A hook that is not valid YAML yet is passed to Text in any case.
+	SkipHooks bool
+	// ID names what the function does, and must change when that does, as when it
+	// substitutes other values. It goes into the source's digest, and is shown in
+	// messages, so hash any secret that is part of it. Without an ID the source has
+	// no digest, and every deploy renders.
 	ID string
 }
 
 // PostRender returns a source that passes another's output through post. A
-// chart's crds/ are not part of that output.
-func PostRender(source Source, post PostRenderer) Source { return postSource{source, post} }
+// chart's crds/ and notes are not part of that output.
+func PostRender(source Source, post PostRenderer) Source {
+	if post.Text != nil {
+		return &postTextSource{postSource{source, post}}
+	}
+	return postSource{source, post}
+}
 
 type postSource struct {
 	inner Source
@@ -36,20 +56,37 @@ func (s postSource) Digest() string {
 	if s.inner == nil || s.post.ID == "" || s.inner.Digest() == "" {
 		return ""
 	}
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendln(nil, s.inner.Digest(), s.post.ID)))
+	text := fmt.Appendln(nil, s.inner.Digest(), s.post.ID)
+	if s.post.Text != nil || s.post.SkipHooks {
+		text = fmt.Append(text, s.post.Text != nil, s.post.SkipHooks)
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(text))
+}
+
+func (s postSource) name() string { return strings.TrimSpace("post-renderer " + s.post.ID) }
+
+func (s postSource) validate() error {
+	switch {
+	case s.inner == nil:
+		return fmt.Errorf("%w: the source is nil", ErrInvalidInput)
+	case (s.post.Func == nil) == (s.post.Text == nil):
+		return fmt.Errorf("%w: a post-renderer needs either Func or Text", ErrInvalidInput)
+	}
+	return nil
 }
 
 func (s postSource) Render(ctx context.Context, in Input) (*Result, error) {
-	if s.inner == nil || s.post.Func == nil {
-		return nil, fmt.Errorf("%w: the source or the post-renderer's Func is nil", ErrInvalidInput)
+	if err := s.validate(); err != nil {
+		return nil, err
 	}
 	before, err := s.inner.Render(ctx, in)
 	if err != nil {
 		return nil, err
 	}
-	originals := slices.Clone(before.Objects)
-	for _, h := range before.Hooks {
-		originals = append(originals, h.Object)
+	originals := before.objectsAndHooks()
+	given := len(originals)
+	if s.post.SkipHooks {
+		given = len(before.Objects)
 	}
 	copies := make([]*unstructured.Unstructured, len(originals))
 	byCopy, byLabel := map[*unstructured.Unstructured]Object{}, map[string]Object{}
@@ -57,14 +94,18 @@ func (s postSource) Render(ctx context.Context, in Input) (*Result, error) {
 		copies[i] = o.DeepCopy()
 		byCopy[copies[i]], byLabel[o.GetNamespace()+"/"+o.label()] = o, o
 	}
-	name := "post-renderer"
-	if s.post.ID != "" {
-		name += " " + s.post.ID
-	}
-	after, err := s.post.Func(ctx, copies)
+	name := s.name()
+	after, err := s.post.Func(ctx, copies[:given:given])
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		docs := make([]*document, len(originals))
+		for i, o := range originals {
+			docs[i] = &document{Document: Document{Text: o.Text}}
+		}
+		return nil, s.failure(ctx, err, before.rendering, docs)
+	} else if given > 0 && len(after) == 0 {
+		return nil, fmt.Errorf("%w in the output of the %s", ErrNoObjects, name)
 	}
+	after = slices.Concat(after, copies[given:])
 	documents := make([]Document, len(after))
 	for i, u := range after {
 		if u == nil {
@@ -75,7 +116,7 @@ func (s postSource) Render(ctx context.Context, in Input) (*Result, error) {
 			return nil, &Error{File: name, Message: err.Error(), cause: ErrInvalidDocument}
 		}
 	}
-	r, err := Assemble(ctx, in, before.Chart, documents)
+	r, err := before.withoutObjects().withDocuments(ctx, in, documents)
 	if err != nil {
 		return nil, err
 	}
@@ -84,9 +125,33 @@ func (s postSource) Render(ctx context.Context, in Input) (*Result, error) {
 			return nil, fmt.Errorf("after the %s: %w", name, err)
 		}
 	}
-	r.Notes, r.APIsAsked, r.crds, r.rendering = before.Notes, before.APIsAsked, before.crds, before.rendering
-	r.Warnings = append(slices.Clone(before.Warnings), slices.DeleteFunc(r.Warnings, func(w string) bool { return slices.Contains(before.Warnings, w) })...)
 	return r, nil
+}
+
+// failure returns the post-renderer's error, which may quote its input, without
+// the chart's secret values and the data of Secrets.
+func (s postSource) failure(ctx context.Context, err error, r *rendering, input []*document) error {
+	data := &redact.Set{}
+	for _, d := range input {
+		if !redact.MayHoldSecret(d.Text) {
+			continue
+		}
+		tree, _ := decodeText(d.Text)
+		if object, isYAML := tree.(map[string]any); isYAML {
+			for _, secret := range redact.Secrets(object) {
+				for _, value := range redact.Values(secret) {
+					data.Add(value)
+				}
+			}
+			continue
+		}
+		for _, private := range privateLines(d.Text, true) {
+			for line := range strings.Lines(d.Text[private.start:private.end]) {
+				data.Add(strings.Trim(line[len(maskPatterns().key.FindString(line)):], " \t\r\n\"'"))
+			}
+		}
+	}
+	return r.secretTexts(ctx).Error(data.Error(fmt.Errorf("%s: %w", s.name(), err)))
 }
 
 // postDocument keeps the text of an object that is as it was, and the origin of
@@ -103,13 +168,7 @@ func postDocument(name string, before *Result, original Object, u *unstructured.
 		if err != nil {
 			return nil, err
 		}
-		was, _ := yamltree.FieldText(original.Object, field)
-		if is, exact := yamltree.FieldText(o.Object, field); is != was {
-			if len(e.Frames) > 0 {
-				e.Frames[0].Role = cmp.Or(e.Frames[0].Role, "before that, written at")
-			}
-			e.Object, e.Exact, e.Frames = o.label(), exact, slices.Insert(e.Frames, 0, Frame{File: name, Role: "last set by the"})
-		}
+		e.markIfChanged(name, original, o, field)
 		return e, nil
 	}
 	return d, nil

@@ -63,22 +63,29 @@ func Assemble(ctx context.Context, in Input, c *chart.Resolved, documents []Docu
 	if c == nil {
 		return nil, fmt.Errorf("%w: the chart is nil", ErrInvalidInput)
 	}
-	docs := make([]*document, len(documents))
-	size := 0
-	for i, d := range documents {
-		docs[i], size = &document{Document: d}, size+len(d.Text)
-		if at := strings.Index("\n"+d.Text, "\n---"); at >= 0 {
-			line := 1 + strings.Count(d.Text[:at], "\n")
-			return nil, docs[i].errorAt(ctx, &flaw{line, `a line within a document starts with "---"`, ErrInvalidDocument})
-		}
+	return (&Result{Chart: c}).withDocuments(ctx, in, documents)
+}
+
+// withDocuments fills in a result that has no objects yet.
+func (r *Result) withDocuments(ctx context.Context, in Input, documents []Document) (*Result, error) {
+	u, err := newUnparsed(ctx, r, documents)
+	if err != nil {
+		return nil, err
 	}
-	return parallel.Detach(ctx, func() (*Result, error) {
-		r := &Result{Chart: c}
-		if err := r.assemble(ctx, in.withDefaults().Namespace, docs, fileBudget(size)); err != nil {
-			return nil, err
-		}
-		return r, nil
-	})
+	return parallel.Detach(ctx, func() (*Result, error) { return u.parse(ctx, in.withDefaults().Namespace) })
+}
+
+// withoutObjects returns what a post-renderer leaves as it is.
+func (r *Result) withoutObjects() *Result {
+	return &Result{Chart: r.Chart, Notes: r.Notes, Warnings: slices.Clone(r.Warnings), APIsAsked: r.APIsAsked, crds: r.crds, rendering: r.rendering}
+}
+
+func (r *Result) objectsAndHooks() []Object {
+	all := slices.Clone(r.Objects)
+	for _, h := range r.Hooks {
+		all = append(all, h.Object)
+	}
+	return all
 }
 
 // decodeAll parses documents in parallel, and returns the flaws by index.

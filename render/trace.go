@@ -89,6 +89,16 @@ func (v Value) shown(value any) string {
 	return ""
 }
 
+// firstLine returns the first frame that names a line, if there is one.
+func (t Trace) firstLine() Frame {
+	for _, f := range t.Frames {
+		if f.File != "" && f.Line > 0 {
+			return f
+		}
+	}
+	return Frame{}
+}
+
 // write prints the trace. Unless all is set, long lists are cut short.
 func (t Trace) write(b *strings.Builder, all bool) {
 	for i, f := range t.Frames {

@@ -27,11 +27,13 @@ type sourceFlags struct {
 	chart  chartFlags
 	values valuesFlags
 	opts   render.ChartOptions
+	post   postRenderFlags
 }
 
 func (f *sourceFlags) register(flags *pflag.FlagSet) {
 	f.chart.register(flags)
 	f.values.register(flags)
+	f.post.register(flags)
 	flags.BoolVar(&f.opts.SkipSchema, "skip-schema-validation", false, "do not check the values against the chart's schema")
 	flags.BoolVar(&f.opts.SubchartNotes, "render-subchart-notes", false, "add the notes of subcharts to the chart's own")
 	flags.BoolVar(&f.opts.EnableDNS, "enable-dns", false, "let templates look up host names")
@@ -42,14 +44,23 @@ func (f *sourceFlags) load(ctx context.Context, t *tool, ref string) (render.Sou
 	if err != nil {
 		return nil, vals, err
 	}
-	if source, isOther, err := t.loadOther(ctx, ref, &f.chart); isOther {
-		return source, vals, err
-	}
-	c, err := t.loadChart(ctx, ref, &f.chart)
+	source, err := f.loadSource(ctx, t, ref)
 	if err != nil {
 		return nil, vals, err
 	}
-	return render.Chart(c, f.opts), vals, nil
+	source, err = f.post.wrap(source)
+	return source, vals, err
+}
+
+func (f *sourceFlags) loadSource(ctx context.Context, t *tool, ref string) (render.Source, error) {
+	if source, isOther, err := t.loadOther(ctx, ref, &f.chart); isOther {
+		return source, err
+	}
+	c, err := t.loadChart(ctx, ref, &f.chart)
+	if err != nil {
+		return nil, err
+	}
+	return render.Chart(c, f.opts), nil
 }
 
 // offlineFlags describe a cluster that is not asked, unless dryRun is "server".
