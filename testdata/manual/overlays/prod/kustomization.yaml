@@ -1,0 +1,4 @@
+configMapGenerator:
+  - name: settings
+    literals: [colour=blue]
+    options: {disableNameSuffixHash: true}
