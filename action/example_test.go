@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -36,7 +37,26 @@ func ok[T any](value T, err error) T {
 func installed() (*action.Client, render.Source, *rest.Config) {
 	config := memcluster.New(memcluster.Options{}).Config()
 	client := ok(action.New(config, action.Options{}))
-	source := render.Chart(ok(chart.LoadPath("../examples/quickstart/chart", chart.LoadOptions{})), render.ChartOptions{})
+	source := render.Chart(ok(chart.New([]chart.File{
+		{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: web, version: 1.0.0}")},
+		{Name: "values.yaml", Data: []byte("replicas: 1")},
+		{Name: "templates/web.yaml", Data: []byte(`
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {containers: [{name: web, image: "web:1"}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {selector: {app: web}, ports: [{port: 80}]}
+`)},
+	}, chart.LoadOptions{})), render.ChartOptions{})
 	ok(client.Install(ctx, key, source, action.DeployOptions{}))
 	return client, source, config
 }
@@ -225,10 +245,58 @@ func ExampleClient_Test() {
 	client, _, _ := installed()
 	ok(client.Deploy(ctx, key, render.Chart(ok(chart.New([]chart.File{
 		{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: web, version: 1.0.0}")},
-		{Name: "templates/test.yaml", Data: []byte(hook(job("smoke", "1", ""), "test"))},
+		{Name: "templates/test.yaml", Data: []byte(`
+apiVersion: v1
+kind: Pod
+metadata: {name: smoke, annotations: {helm.sh/hook: test}}
+spec: {restartPolicy: Never, containers: [{name: smoke, image: "smoke:1"}]}
+`)},
 	}, chart.LoadOptions{})), render.ChartOptions{}), action.DeployOptions{}))
 	for _, hook := range ok(client.Test(ctx, key, action.TestOptions{})).Release.Hooks {
 		fmt.Println(hook.Name, hook.LastRun.Phase)
 	}
 	// Output: smoke Succeeded
+}
+
+func ExampleApproval() {
+	client, source, _ := installed()
+	const claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
+	ok(client.Deploy(ctx, key, ok(render.ReadManifests("claim.yaml", strings.NewReader(claim), render.ManifestOptions{})), action.DeployOptions{}))
+
+	keepData := func(plan *action.Plan) error {
+		if plan.Risk() == action.RiskData {
+			return errors.New("never delete a claim")
+		}
+		return nil
+	}
+	_, err := client.Deploy(ctx, key, source, action.DeployOptions{Approve: keepData})
+	fmt.Println(err)
+	// Output: never delete a claim
+}
+
+func ExampleClient_CompareRevisions() {
+	client, source, _ := installed()
+	ok(client.Deploy(ctx, key, source, action.DeployOptions{Values: replicas(3)}))
+
+	plan, err := client.CompareRevisions(ctx, key, 1, 2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, change := range plan.Changes {
+		fmt.Println(change.Object.Kind, change.Risk, change.Fields[0].Path)
+	}
+	// Output: Deployment config spec.replicas
+}
+
+func ExampleDeployOptions_sensitive() {
+	client, _, _ := installed()
+	source := render.Chart(ok(chart.New([]chart.File{
+		{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: web, version: 1.0.0}")},
+		{Name: "templates/c.yaml", Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {flag: --licence={{ .Values.licence }}}}")},
+	}, chart.LoadOptions{})), render.ChartOptions{})
+	vals := ok(values.From(map[string]any{"licence": "made-up-0042"}))
+
+	opts := action.DeployOptions{Values: vals, Sensitive: []string{"licence", "db.url"}}
+	fmt.Println(ok(client.PlanDeploy(ctx, key, source, opts)).Changes[0].Result.Object["data"])
+	// Output: map[flag:--licence=(hidden)]
 }

@@ -34,8 +34,14 @@ func ExampleLoad() {
 }
 
 func ExampleChart_Resolve() {
-	shop := must(chart.Load(shopFiles, chart.LoadOptions{}))
-	user := must(values.Flags{Set: []string{"db.size=50Gi,db.user=null"}}.Values())
+	shop, err := chart.Load(shopFiles, chart.LoadOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	user, err := values.Flags{Set: []string{"db.size=50Gi,db.user=null"}}.Values()
+	if err != nil {
+		log.Fatal(err)
+	}
 
 	resolved, err := shop.Resolve(user)
 	if err != nil {
@@ -49,10 +55,20 @@ func ExampleChart_Resolve() {
 }
 
 func ExampleResolved_Validate() {
-	shop := must(chart.Load(shopFiles, chart.LoadOptions{}))
-	user := must(values.Parse("prod.yaml", []byte("password: hunter2\nreplicas: many\n")))
+	shop, err := chart.Load(shopFiles, chart.LoadOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	user, err := values.Parse("prod.yaml", []byte("password: hunter2\nreplicas: many\n"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	resolved, err := shop.Resolve(user)
+	if err != nil {
+		log.Fatal(err)
+	}
 
-	fmt.Println(must(shop.Resolve(user)).Validate(context.Background(), chart.SchemaOptions{}))
+	fmt.Println(resolved.Validate(context.Background(), chart.SchemaOptions{}))
 	// Output:
 	// values do not meet the chart's schema
 	// shop/values.schema.json:

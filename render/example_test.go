@@ -8,6 +8,8 @@ import (
 	"os"
 	"testing/fstest"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -97,4 +99,24 @@ func ExampleError() {
 	}
 	// Output:
 	// web/templates/config.yaml 6 [greeting = "note: unquoted" (--set greeting)]
+}
+
+func ExamplePostRender() {
+	source := render.PostRender(render.Chart(webChart(), render.ChartOptions{}), render.PostRenderer{
+		ID: "team-label-v1",
+		Func: func(_ context.Context, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+			for _, object := range objects {
+				if err := unstructured.SetNestedField(object.Object, "ops", "metadata", "labels", "team"); err != nil {
+					return nil, err
+				}
+			}
+			return objects, nil
+		},
+	})
+	result, err := source.Render(context.Background(), render.Input{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Objects[0].GetLabels())
+	// Output: map[team:ops]
 }

@@ -50,23 +50,3 @@ func ExampleObjects() {
 	fmt.Println(result.Objects[0].GetKind(), result.Objects[0].GetName())
 	// Output: ServiceAccount web
 }
-
-func ExamplePostRender() {
-	source := render.PostRender(render.Chart(webChart(), render.ChartOptions{}), render.PostRenderer{
-		ID: "team-label-v1",
-		Func: func(_ context.Context, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
-			for _, object := range objects {
-				if err := unstructured.SetNestedField(object.Object, "ops", "metadata", "labels", "team"); err != nil {
-					return nil, err
-				}
-			}
-			return objects, nil
-		},
-	})
-	result, err := source.Render(context.Background(), render.Input{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(result.Objects[0].GetLabels())
-	// Output: map[team:ops]
-}

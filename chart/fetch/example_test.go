@@ -6,17 +6,34 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"net/http/httptest"
 	"os"
 
+	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/fetch"
-	"github.com/fairlead-sdk/fairlead/chart/internal/charttest"
 	"github.com/fairlead-sdk/fairlead/chart/remote"
 )
 
+// webRepository serves three versions of a chart.
+func webRepository() *httptest.Server {
+	mux, index := http.NewServeMux(), "apiVersion: v1\nentries:\n  web:\n"
+	for _, version := range []string{"1.2.0", "1.10.0", "2.0.0"} {
+		index += fmt.Sprintf("  - {name: web, version: %s, urls: [web-%[1]s.tgz]}\n", version)
+		web, err := chart.New([]chart.File{{Name: "Chart.yaml", Data: []byte("apiVersion: v2\nname: web\nversion: " + version)}}, chart.LoadOptions{})
+		if err != nil {
+			log.Fatal(err)
+		}
+		mux.HandleFunc("/web-"+version+".tgz", func(w http.ResponseWriter, _ *http.Request) { _ = web.WriteArchive(w) })
+	}
+	mux.HandleFunc("/index.yaml", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, index) })
+	return httptest.NewServer(mux)
+}
+
 func Example() {
 	ctx := context.Background()
-	repositoryURL, stop := charttest.Example("web", "1.2.0", "1.10.0", "2.0.0")
-	defer stop()
+	server := webRepository()
+	defer server.Close()
+	repositoryURL := server.URL
 
 	client := fetch.New(fetch.Options{})
 	result, err := client.Get(ctx, fetch.Request{Ref: "web", Repository: repositoryURL, Version: "^1"})

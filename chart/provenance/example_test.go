@@ -1,16 +1,40 @@
 package provenance_test
 
 import (
+	"bytes"
 	"fmt"
 	"log"
 
-	"github.com/fairlead-sdk/fairlead/chart/internal/charttest"
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/packet"
+
+	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/provenance"
 )
 
+// exportedKey returns a new key, as gpg --export-secret-keys writes one.
+func exportedKey() []byte {
+	key, err := openpgp.NewEntity("releases", "", "releases@example.test", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA})
+	if err != nil {
+		log.Fatal(err)
+	}
+	var exported bytes.Buffer
+	if err := key.SerializePrivate(&exported, nil); err != nil {
+		log.Fatal(err)
+	}
+	return exported.Bytes()
+}
+
 func Example() {
-	exported, _ := charttest.Keyrings(charttest.Key("releases", nil)) // as from gpg --export-secret-keys
-	archive := charttest.Archive("web", "1.2.0")
+	web, err := chart.New([]chart.File{{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: web, version: 1.2.0}")}}, chart.LoadOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	var packed bytes.Buffer
+	if err := web.WriteArchive(&packed); err != nil {
+		log.Fatal(err)
+	}
+	exported, archive := exportedKey(), packed.Bytes()
 
 	keyring, err := provenance.ParseKeyring(exported)
 	if err != nil {

@@ -4,15 +4,25 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 
-	"github.com/fairlead-sdk/fairlead/chart/internal/charttest"
 	"github.com/fairlead-sdk/fairlead/chart/remote"
 	"github.com/fairlead-sdk/fairlead/chart/repo"
 )
 
 func Example() {
-	repositoryURL, stop := charttest.Example("web", "1.2.0", "1.10.0", "2.0.0-rc.1")
-	defer stop()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `apiVersion: v1
+entries:
+  web:
+  - {name: web, version: 1.2.0, urls: [web-1.2.0.tgz]}
+  - {name: web, version: 1.10.0, urls: [web-1.10.0.tgz]}
+  - {name: web, version: 2.0.0-rc.1, urls: [web-2.0.0-rc.1.tgz]}
+`)
+	}))
+	defer server.Close()
+	repositoryURL := server.URL
 
 	client, err := repo.New(repo.Repository{URL: repositoryURL}, remote.Options{})
 	if err != nil {

@@ -117,23 +117,9 @@ type Repository struct {
 
 // NewRepository serves an empty repository. With a password, it wants the user "me".
 func NewRepository(t testing.TB, password string) *Repository {
-	r := newRepository(password)
+	r := &Repository{files: map[string][]byte{}, entries: map[string]string{}, requests: map[string]int{}, password: password}
 	r.URL = Serve(t, r.ServeHTTP)
 	return r
-}
-
-func newRepository(password string) *Repository {
-	return &Repository{files: map[string][]byte{}, entries: map[string]string{}, requests: map[string]int{}, password: password}
-}
-
-// Example serves versions of one chart to an example, which has no test to end with.
-func Example(name string, versions ...string) (url string, stop func()) {
-	r := newRepository("")
-	for _, version := range versions {
-		r.Publish(name, version)
-	}
-	server := httptest.NewServer(r)
-	return server.URL, server.Close
 }
 
 func (r *Repository) ServeHTTP(w http.ResponseWriter, req *http.Request) {
