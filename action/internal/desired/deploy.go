@@ -80,7 +80,7 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 		next.FirstDeployed = base.FirstDeployed
 		s.DroppedValues = droppedPaths("", base.Values, next.Values)
 	}
-	if current != nil && !d.ForceRevision && sameRevision(current, next, s) {
+	if current != nil && !d.ForceRevision && sameRevision(current, next, s) && !laterHooksChanged(ctx, current, next, s) {
 		s.Record = current
 		return s, nil
 	}

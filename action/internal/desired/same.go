@@ -1,6 +1,8 @@
 package desired
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -10,6 +12,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/merge"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -50,6 +53,38 @@ func sameRevision(current, next *release.Release, s *State) bool {
 		counts = func(release.Hook) bool { return true }
 	}
 	return slices.Equal(hookTexts(current, counts), hookTexts(next, counts))
+}
+
+// laterHooksChanged reports whether the hooks for a test, a rollback or an uninstall
+// have changed, where no digest tells whether the source has, as under a
+// post-renderer without an ID. Such hooks often have random names, so it renders
+// once more, and passes over what differs between the two renders.
+func laterHooksChanged(ctx context.Context, current, next *release.Release, s *State) bool {
+	if current.Inputs.Source == "" || current.Inputs.Source != unknownSource && next.Inputs.Source != unknownSource {
+		return false
+	}
+	runsLater := func(hook release.Hook) bool {
+		return slices.ContainsFunc(hook.Events, func(e string) bool { return !strings.HasSuffix(e, "-install") && !strings.HasSuffix(e, "-upgrade") })
+	}
+	was, is := hookTexts(current, runsLater), hookTexts(next, runsLater)
+	if slices.Equal(was, is) {
+		return false
+	}
+	in := s.Input
+	in.Revision, in.Draws = cmp.Or(current.RollbackRevision, current.Revision), nil
+	in.IsUpgrade = in.Revision > 1
+	rendered, err := s.Source.Render(ctx, in)
+	if err != nil {
+		return true
+	}
+	hooks := recordedHooks(rendered)
+	stored, first, again := hookTrees(in.Namespace, current.Hooks, runsLater), hookTrees(in.Namespace, next.Hooks, runsLater), hookTrees(in.Namespace, hooks, runsLater)
+	for ref, hook := range first {
+		if again[ref] != nil && slices.ContainsFunc(differences(stored[ref], hook), func(c merge.Change) bool { return agreeAt(c.Path, hook, again[ref]) }) {
+			return true
+		}
+	}
+	return len(stored) != len(again)
 }
 
 // runsOnUpgrade returns a test for the hooks that an upgrade would run.
