@@ -52,6 +52,7 @@ var publicFuncs = []any{
 	merge.ReadOwnership, merge.FieldPath, merge.ParsePath, merge.NewSchema, merge.SchemaFromCRD, merge.SchemaFromOpenAPI,
 	release.Encode, release.Decode, release.ChartOf, release.NewChart,
 	render.ParseManifest, render.Assemble, render.Chart, render.Documents, render.Manifests, render.ManifestsPath,
+	render.Labels, render.Annotations, render.OwnedBy, render.MoveImages, render.PinImages, oci.NewImageResolver,
 	render.Objects, render.PostRender, render.ReadManifests, kustomize.Load, kustomize.LoadPath, kustomize.Patches,
 	lint.Chart, lint.Path, lint.Source, storage.Validate, storage.ValidateLabels, helm2.Decode, helm2.New, kube.New,
 }
@@ -61,7 +62,7 @@ var publicTypes = []any{
 	action.Client{}, action.Drift{}, action.Plan{}, action.Status{}, migrate.Migrator{}, report.Report{}, settings.Settings{},
 	apply.Change{}, apply.Client{}, apply.Conflict{}, apply.Status{}, memcluster.Cluster{},
 	chart.Chart{}, chart.Metadata{}, chart.Resolved{}, chart.Violation{}, values.Flags{}, values.Limits{}, values.Values{},
-	fetch.Client{}, fetch.Paths{}, oci.Repository{}, provenance.Keyring{}, provenance.Signer{},
+	fetch.Client{}, fetch.Paths{}, oci.ImageResolver{}, oci.Repository{}, provenance.Keyring{}, provenance.Signer{},
 	repo.Client{}, repo.Config{}, repo.Index{}, repo.Repository{}, merge.Ownership{}, merge.Path{},
 	release.Chart{}, release.Codec{}, release.Hook{}, release.Release{}, render.Explanation{}, render.Result{}, lint.Report{},
 	storage.Query{}, storage.Memory{}, helm2.Store{}, kube.Store{}, postgres.Store{},

@@ -231,7 +231,7 @@ func (p placed) flatten() ([]placed, *flaw) {
 		}
 		own := Object{Unstructured: &unstructured.Unstructured{Object: object}, Source: p.Source}
 		// Helm keeps a document as a whole, so a List's policy holds for its items.
-		policy := []string{"metadata", "annotations", "helm.sh/resource-policy"}
+		policy := []string{"metadata", "annotations", policyAnnotation}
 		if text := nested.Text(tree, policy...); text != "" && nested.Value(object, policy...) == nil {
 			annotations := map[string]string{policy[2]: text}
 			maps.Copy(annotations, own.GetAnnotations())

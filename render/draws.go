@@ -11,7 +11,7 @@ import (
 // A call gives what it gave in an earlier render if it has the same arguments,
 // and is reached from the same place through the same includes. That also
 // holds for [ChartOptions.Funcs], whose map arguments are not compared, and for
-// [PostRenderer.Text].
+// [PostRenderer.Text] and the digests of [PinImages].
 //
 // The zero value is ready to use, and is safe for concurrent use. It holds
 // secrets, and must never serve two releases.

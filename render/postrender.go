@@ -95,7 +95,8 @@ func (s postSource) Render(ctx context.Context, in Input) (*Result, error) {
 		byCopy[copies[i]], byLabel[o.GetNamespace()+"/"+o.label()] = o, o
 	}
 	name := s.name()
-	after, err := s.post.Func(ctx, copies[:given:given])
+	run := &postRun{input: in.withDefaults(), before: before}
+	after, err := s.post.Func(context.WithValue(ctx, postRunKey{}, run), copies[:given:given])
 	if err != nil {
 		docs := make([]*document, len(originals))
 		for i, o := range originals {
@@ -120,6 +121,7 @@ func (s postSource) Render(ctx context.Context, in Input) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.Warnings = append(r.Warnings, run.warnings...)
 	if len(originals) > 0 {
 		if err := r.requireObjects(ctx); err != nil {
 			return nil, fmt.Errorf("after the %s: %w", name, err)

@@ -10,6 +10,8 @@ import (
 	"cmp"
 	"context"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/fairlead-sdk/fairlead/chart/values"
 )
 
@@ -40,6 +42,9 @@ type Input struct {
 	// Lookup serves the template function of that name. Without one, it finds
 	// nothing.
 	Lookup Lookup
+	// Namespaced tells [OwnedBy] whether the cluster has a kind, and with which scope.
+	// Without it, only built-in kinds and those of the source's own CRDs are known.
+	Namespaced func(ctx context.Context, kind schema.GroupKind) (namespaced, known bool, err error)
 	// Sensitive are paths of values, as --set takes them. Errors and explanations
 	// mask what is at or below them.
 	Sensitive []string

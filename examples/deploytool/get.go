@@ -20,7 +20,7 @@ func (t *tool) getCommand() *cobra.Command {
 			}
 			return t.emit("NOTES:\n" + r.Notes + "\n")
 		}),
-		t.getValuesCommand())
+		t.getValuesCommand(), t.getObjectsCommand())
 }
 
 // emit writes stored text byte for byte, except to a terminal.
@@ -82,5 +82,36 @@ func (t *tool) getValuesCommand() *cobra.Command {
 	})
 	format.register(cmd.Flags())
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "include the chart's defaults")
+	return cmd
+}
+
+func (t *tool) getObjectsCommand() *cobra.Command {
+	var (
+		format   outputFormat
+		revision int
+	)
+	cmd := &cobra.Command{
+		Use:   "objects NAME",
+		Short: "List a release's objects by kind and name",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			client, key, err := t.connect(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			refs, err := client.Objects(cmd.Context(), key, revision)
+			if err != nil {
+				return err
+			}
+			return t.print(format, refs, func() error {
+				for _, ref := range refs {
+					t.sayf("%s", ref)
+				}
+				return nil
+			})
+		},
+	}
+	format.register(cmd.Flags())
+	cmd.Flags().IntVar(&revision, "revision", 0, "revision to read; by default the newest")
 	return cmd
 }

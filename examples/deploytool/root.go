@@ -81,7 +81,7 @@ func (t *tool) rootCommand() *cobra.Command {
 	root.AddCommand(t.diffCommand(), t.compareCommand(), t.executeCommand(), t.driftCommand(), t.applyCommand(), t.stackCommand())
 
 	// Rendering.
-	root.AddCommand(t.templateCommand(), t.explainCommand())
+	root.AddCommand(t.templateCommand(), t.explainCommand(), t.imagesCommand())
 
 	// Charts and repositories.
 	root.AddCommand(t.createCommand(), t.lintCommand(), t.packageCommand(), t.verifyCommand(), t.showCommand())

@@ -48,7 +48,7 @@ func (f *sourceFlags) load(ctx context.Context, t *tool, ref string) (render.Sou
 	if err != nil {
 		return nil, vals, err
 	}
-	source, err = f.post.wrap(source)
+	source, err = f.post.wrap(t, source, f.chart.plainHTTP)
 	return source, vals, err
 }
 

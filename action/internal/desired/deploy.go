@@ -3,6 +3,7 @@ package desired
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -154,6 +155,7 @@ func (d Deploy) Input(ctx context.Context, h *history.History) (render.Input, er
 		Capabilities: render.Capabilities{KubeVersion: apis.KubeVersion, APIVersions: apis.Versions},
 		OwnCRDs:      d.Options.CRDs != plan.SkipCRDs,
 		Lookup:       d.Lookup,
+		Namespaced:   d.namespaced,
 	}
 	in.Sensitive = sensitivePaths(h, d.Sensitive)
 	for _, crd := range d.Earlier.CRDs() {
@@ -173,6 +175,16 @@ func (d Deploy) Input(ctx context.Context, h *history.History) (render.Input, er
 		in.Values = values.Merge(old, d.Values)
 	}
 	return in, nil
+}
+
+// namespaced serves [render.Input.Namespaced].
+func (d Deploy) namespaced(ctx context.Context, kind schema.GroupKind) (namespaced, known bool, err error) {
+	resource, err := d.Cluster.Resolve(ctx, kind.WithVersion(""))
+	if errors.As(err, new(*apply.UnknownKindError)) {
+		namespaced, known = kinds.Namespaced(kind, d.Earlier.CRDs())
+		return namespaced, known, nil
+	}
+	return resource.Namespaced, err == nil, err
 }
 
 func recordLabels(h *history.History, given map[string]string) (map[string]string, error) {
