@@ -30,7 +30,8 @@ var (
 		storage/postgres storage/helm2 storage/storagetest apply/memcluster action/report action/stack action/settings action/migrate
 		oras.land github.com/google/go-containerregistry github.com/jackc github.com/ProtonMail sigs.k8s.io/kustomize`)
 	// slowToStart registers every Kubernetes type when a program starts.
-	slowToStart = strings.Fields(`k8s.io/client-go/kubernetes k8s.io/client-go/discovery k8s.io/client-go/dynamic k8s.io/client-go/restmapper`)
+	slowToStart = strings.Fields(`k8s.io/client-go/kubernetes k8s.io/client-go/discovery k8s.io/client-go/dynamic k8s.io/client-go/restmapper
+		k8s.io/api`)
 	testKit     = []string{"internal/testing"}
 )
 

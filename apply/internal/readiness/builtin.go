@@ -1,12 +1,10 @@
 package readiness
 
 import (
-	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
@@ -110,42 +108,6 @@ func claim(live *unstructured.Unstructured) Result {
 		return pending("its volume is lost")
 	}
 	return Result{State: Pending, Message: "not bound", Unbound: true}
-}
-
-// byConventions asks kstatus, after setting aside conditions that speak
-// of an older generation, which kstatus takes at their word.
-func byConventions(live *unstructured.Unstructured) Result {
-	for _, kind := range []string{"Ready", "Stalled"} {
-		c := ConditionOf(live, kind)
-		counts := kind == "Ready" || c.Status == "True"
-		if counts && c.isStale(live) {
-			return notObserved
-		}
-	}
-	result, err := kstatus.Compute(live)
-	if err != nil {
-		// The status has a shape of its own, such as a hash for a generation.
-		if c := ConditionOf(live, "Ready"); c.Status != "" && c.Status != "True" {
-			return pending(c.Text())
-		}
-		return Result{State: Ready}
-	}
-	message := result.Message
-	if len(result.Conditions) > 0 {
-		reason := result.Conditions[0].Reason
-		if reason == "LatestGenerationNotObserved" || reason == "NoObservedGeneration" {
-			message = "its controller has not yet seen the latest change"
-		}
-		message = cmp.Or(message, reason)
-	}
-	switch result.Status {
-	case kstatus.CurrentStatus:
-		return Result{State: Ready}
-	case kstatus.FailedStatus:
-		return Result{State: Failed, Message: message}
-	default:
-		return pending(message)
-	}
 }
 
 func deployment(live, first *unstructured.Unstructured) Result {

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"cmp"
+	"iter"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -57,12 +58,27 @@ func ConditionOf(u *unstructured.Unstructured, conditionType string) Condition {
 func conditionIn(list any, conditionType string) Condition {
 	for _, c := range nested.Maps(list) {
 		if c["type"] == conditionType {
-			generation, _ := c["observedGeneration"].(int64)
-			return Condition{
-				Status: nested.Text(c, "status"), Message: nested.Text(c, "message"),
-				reason: nested.Text(c, "reason"), updated: nested.Text(c, "lastUpdateTime"), generation: generation,
-			}
+			return readCondition(c)
 		}
 	}
 	return Condition{}
+}
+
+// conditions yields the entries of status.conditions in their order, each with its type.
+func conditions(u *unstructured.Unstructured) iter.Seq2[string, Condition] {
+	return func(yield func(string, Condition) bool) {
+		for _, c := range nested.Maps(u.Object, "status", "conditions") {
+			if !yield(nested.Text(c, "type"), readCondition(c)) {
+				return
+			}
+		}
+	}
+}
+
+func readCondition(c map[string]any) Condition {
+	generation, _ := c["observedGeneration"].(int64)
+	return Condition{
+		Status: nested.Text(c, "status"), Message: nested.Text(c, "message"),
+		reason: nested.Text(c, "reason"), updated: nested.Text(c, "lastUpdateTime"), generation: generation,
+	}
 }

@@ -59,7 +59,7 @@ func compareWeight(t *testing.T, out *table) {
 	}
 
 	out.add(row{"A program that loads a chart and deploys it", helm.String(), ours.String(), helm.bytes / ours.bytes,
-		"at most 50 MB and 65 modules", ours.bytes <= 50*megabyte && len(ours.modules) <= 65})
+		"at most 35 MB and 50 modules", ours.bytes <= 35*megabyte && len(ours.modules) <= 50})
 	out.add(row{work: "A program that only renders", fairlead: renderer.String(), target: "no client-go",
 		met: !slices.ContainsFunc(renderer.modules, func(m *debug.Module) bool { return m.Path == "k8s.io/client-go" })})
 }
