@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,17 +45,23 @@ type Options struct {
 	// MaxInFlight bounds the requests in flight over all of the client's
 	// operations. The default is 32.
 	MaxInFlight int
+	// PollInterval is how often [Client.Watch] reads what it may not or cannot
+	// watch. The default is 30 seconds.
+	PollInterval time.Duration
 	// HTTPClient replaces the one built from the config, and must authenticate.
 	HTTPClient *http.Client
 	// Logger receives events and retries, at debug level.
 	Logger *slog.Logger
 }
 
-// Client works on the releases of one cluster. It is immutable, and meant to
-// be shared: its operations reuse connections and API discovery.
+// Client works on the releases of one cluster. It is safe for concurrent use,
+// and meant to be shared: its operations reuse connections and API discovery.
 type Client struct {
+	api      *kubeapi.Client
 	cluster  *apply.Client
 	store    storage.Store
+	failures storage.FailureStore
+	monitor  *monitor
 	planner  planner.Planner
 	executor executor.Executor
 	checks   *desired.Checks
@@ -77,7 +84,32 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newClient(cfg, api, opts)
+}
+
+// As returns a client that impersonates user, for a program that serves many
+// tenants. It shares c's connections and API discovery, and nothing that it reads
+// as that user: no object, record, schema or watch.
+//
+// opts are those of [New], without HTTPClient, and none is inherited from c. A
+// Store that is given keeps its own identity.
+func (c *Client) As(user rest.ImpersonationConfig, opts Options) (*Client, error) {
+	if err := c.ready(context.Background()); err != nil {
+		return nil, err
+	}
+	api, err := c.api.As(user, kubeapi.Options{HTTPClient: opts.HTTPClient, MaxInFlight: opts.MaxInFlight, Logger: opts.Logger})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidOptions, err)
+	}
+	return newClient(&rest.Config{Host: c.server}, api, opts)
+}
+
+func newClient(cfg *rest.Config, api *kubeapi.Client, opts Options) (_ *Client, err error) {
+	if opts.PollInterval < 0 {
+		return nil, fmt.Errorf("%w: the poll interval %v is negative", ErrInvalidOptions, opts.PollInterval)
+	}
 	c := &Client{
+		api:     api,
 		store:   opts.Store,
 		checks:  new(desired.Checks),
 		manager: cmp.Or(opts.FieldManager, apply.DefaultFieldManager),
@@ -102,6 +134,7 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 	}
 	c.planner = planner.Planner{Cluster: readOnlyCluster{c.cluster}, Workers: api.MaxInFlight(), RecordsAreSecrets: opts.Store == nil}
 	c.executor = executor.Executor{Cluster: c.cluster, Store: c.store, Readiness: maps.Clone(opts.Readiness), Workers: api.MaxInFlight()}
+	c.failures, c.monitor = failureStoreOf(c.store), newMonitor(c, cmp.Or(opts.PollInterval, defaultPollInterval))
 	return c, nil
 }
 

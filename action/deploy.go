@@ -16,7 +16,9 @@ import (
 // same input it writes nothing, even for a chart that generates random values or
 // reads the clock, so it suits a reconcile loop.
 func (c *Client) Deploy(ctx context.Context, key release.Key, source render.Source, opts DeployOptions) (*Result, error) {
-	return c.perform(ctx, c.deployment("", key, source, opts))
+	r := c.deployment("", key, source, opts)
+	r.unchanged = func(ctx context.Context) *Plan { return c.unchangedPlan(ctx, key, c.deploy(source, opts)) }
+	return c.deployWithinLimit(ctx, r, opts)
 }
 
 // Install is [Client.Deploy] for a new release only: a name in use gives [ErrExists].

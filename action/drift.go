@@ -3,7 +3,10 @@ package action
 import (
 	"context"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/action/internal/planner"
 	"github.com/fairlead-sdk/fairlead/action/internal/sensitive"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
@@ -59,33 +62,24 @@ func (d *Drift) Empty() bool { return d == nil || len(d.Objects) == 0 }
 // Drift compares the live objects with the deployed revision, and writes
 // nothing. Defaults, status and what admission or controllers add are not drift.
 func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) (*Drift, error) {
-	r := c.repair(key, RepairOptions{})
-	h, err := c.load(ctx, r)
+	if err := c.readyFor(ctx, key); err != nil {
+		return nil, err
+	}
+	if !opts.Additions {
+		if drift := c.unchangedDrift(ctx, key); drift != nil {
+			return drift, nil
+		}
+	}
+	h, err := c.load(ctx, request{key: key})
 	if err != nil {
 		return nil, err
 	}
-	state, err := r.desire(ctx, h)
+	state, compared, err := c.compareLive(ctx, h, c.planner.Cluster)
 	if err != nil {
 		return nil, err
-	}
-	state.ReportOnly = true
-	compared, err := c.planner.Compare(ctx, h, state)
-	if err != nil {
-		return nil, publicError(err)
 	}
 	secrets := secretsOf(h, state, compared)()
-	drift := &Drift{Key: h.Key, Revision: state.Record.Revision, Warnings: redact.Fields(secrets, compared.Warnings)}
-	for _, kind := range state.LostKinds {
-		drift.Objects = append(drift.Objects, DriftedObject{Object: apply.Ref{Group: kinds.CRD.Group, Kind: kinds.CRD.Kind, Name: kind}, Missing: true})
-	}
-	for _, o := range compared.Objects {
-		if !o.Changes() {
-			continue
-		}
-		if object := driftOf(o, secrets, opts.ShowSecrets); object.Missing || object.Extra || len(object.Fields) > 0 {
-			drift.Objects = append(drift.Objects, object)
-		}
-	}
+	drift := driftReport(state, compared, secrets, opts.ShowSecrets)
 	if opts.Additions {
 		drift.Additions, err = c.additions(ctx, compared.Objects, opts.ShowSecrets)
 	}
@@ -97,18 +91,55 @@ func (c *Client) Drift(ctx context.Context, key release.Key, opts DriftOptions) 
 	return drift, err
 }
 
+// compareLive compares the deployed revision with what it reads through cluster.
+func (c *Client) compareLive(ctx context.Context, h *history.History, cluster planner.Cluster) (*desired.State, *plan.Plan, error) {
+	state, err := desired.ForRepair(h, plan.Options{OnConflict: apply.ForceAll})
+	if err == nil {
+		state.ReportOnly = true
+		err = state.AddDeletedCRDs(ctx, cluster)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	p := c.planner
+	p.Cluster = cluster
+	compared, err := p.Compare(ctx, h, state)
+	return state, compared, publicError(err)
+}
+
+func driftReport(state *desired.State, compared *plan.Plan, secrets *redact.Set, showSecrets bool) *Drift {
+	drift := &Drift{Key: compared.History.Key, Revision: state.Record.Revision, Warnings: redact.Fields(secrets, compared.Warnings)}
+	for _, kind := range state.LostKinds {
+		drift.Objects = append(drift.Objects, DriftedObject{Object: apply.Ref{Group: kinds.CRD.Group, Kind: kinds.CRD.Kind, Name: kind}, Missing: true})
+	}
+	for _, o := range compared.Objects {
+		if !o.Changes() {
+			continue
+		}
+		if object := driftOf(o, secrets, showSecrets); object.Missing || object.Extra || len(object.Fields) > 0 {
+			drift.Objects = append(drift.Objects, object)
+		}
+	}
+	return drift
+}
+
 func driftOf(o *plan.Object, secrets *redact.Set, showSecrets bool) DriftedObject {
 	object := DriftedObject{Object: o.Ref, Source: o.From.Source, Extra: o.Change.Action == apply.Delete}
 	if object.Missing = o.Live == nil || o.Live.GetDeletionTimestamp() != nil && !object.Extra; object.Missing || object.Extra {
 		return object
 	}
-	change := o.Change
+	// The plan leads from the live object back to the deployed one, and drift the other way.
+	change := &apply.Change{Object: o.Ref, Action: o.Change.Action, Live: o.Change.Result, Result: o.Change.Live}
+	for _, field := range o.Change.Fields {
+		field.Before, field.After = field.After, field.Before
+		change.Fields = append(change.Fields, field)
+	}
 	if !showSecrets {
 		change = sensitive.Change(secrets, change)
 	}
 	ownership, err := merge.ReadOwnership(o.Live.Object)
 	for _, field := range change.Fields {
-		drifted := DriftedField{Path: field.Path, Deployed: field.After, Live: field.Before}
+		drifted := DriftedField{Path: field.Path, Deployed: field.Before, Live: field.After}
 		if err == nil && field.Kind != merge.Added {
 			drifted.By = ownership.Owners(field.Path)
 		}

@@ -37,6 +37,7 @@ func TestDriftAndRepair(t *testing.T) {
 			if len(drift.Objects) != 3 || !drift.Objects[1].Missing || strings.Contains(text, "bWFkZS11cC") || strings.Contains(text, "made-up") {
 				t.Fatal(text)
 			}
+			r.equal(fmt.Sprint(drift.Objects[0].Fields[0].Deployed, drift.Objects[0].Fields[0].Live), "(hidden, before)(hidden, after)")
 			image := drift.Objects[2].Fields[0]
 			r.equal(fmt.Sprintln(image.Deployed, image.Live, image.By[0].Manager, image.By[0].Time.IsZero()), "example.invalid/web:1 example.invalid/web:edited kubectl-set false\n")
 

@@ -11,6 +11,9 @@ import (
 type EventType string
 
 const (
+	// EventStarted begins every operation. Whether a Deploy is an install is not
+	// known yet, so its Operation is OpUpgrade until it has been planned.
+	EventStarted EventType = "started"
 	// EventPlanned follows planning, and carries the Plan.
 	EventPlanned EventType = "planned"
 	// EventBlocked reports a wait for another operation, or for its hook.
@@ -25,10 +28,18 @@ const (
 	EventHookLog EventType = "hook-log"
 	// EventLog carries one line in Log, if [RunOptions.StreamLogs] is set.
 	EventLog EventType = "log"
+	// EventWaitStarted carries the Objects that must become ready, or be gone.
+	EventWaitStarted EventType = "wait-started"
+	// EventWaitFinished carries the same, with Elapsed, and Err on failure.
+	EventWaitFinished EventType = "wait-finished"
 	// EventStatus reports the Status of an Object that is waited for.
 	EventStatus EventType = "status"
 	// EventWarning reports something that did not stop the operation.
 	EventWarning EventType = "warning"
+	// EventUndoStarted begins the rollback, uninstall or revert that follows a failure.
+	EventUndoStarted EventType = "undo-started"
+	// EventUndoFinished ends it, with Elapsed, its own Result, and Err if it failed too.
+	EventUndoFinished EventType = "undo-finished"
 	// EventFinished ends every operation, with Elapsed, and the Result and Err
 	// that the call returns.
 	EventFinished EventType = "finished"
@@ -42,10 +53,17 @@ type Event struct {
 	Operation Operation
 	// Message describes the event in one sentence.
 	Message string
+	// ID is the same in the events that start and finish one operation, undo, hook
+	// or wait, and unique in the process. It is 0 in other events.
+	ID uint64
+	// ParentID is the ID of the operation or undo in which the event happens. It
+	// is 0 in EventStarted and EventFinished.
+	ParentID uint64
 
 	Plan    *Plan
 	Result  *Result
 	Object  apply.Ref
+	Objects []apply.Ref
 	Action  apply.Action
 	Hook    string
 	Status  apply.Status

@@ -19,7 +19,7 @@ import (
 
 // load checks a request, and reads the history while discovery warms up.
 func (c *Client) load(ctx context.Context, r request) (h *history.History, err error) {
-	if err := cmp.Or(c.readyFor(ctx, r.key), r.invalid, r.options.Validate()); err != nil {
+	if err := cmp.Or(c.ready(ctx), r.validate()); err != nil {
 		return nil, err
 	}
 	err = parallel.All(ctx,

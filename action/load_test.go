@@ -41,7 +41,7 @@ func TestACopyOfTheRecordsLeavesTheOriginalAlone(t *testing.T) {
 func TestTestingAMissingReleaseSendsTheLastEvent(t *testing.T) {
 	r := newRig(t)
 	_, err := r.client.Test(t.Context(), r.key, action.TestOptions{OnEvent: r.record})
-	if !errors.Is(err, action.ErrNotFound) || len(r.events) != 1 || r.events[0].Type != action.EventFinished {
+	if !errors.Is(err, action.ErrNotFound) || len(r.events) != 2 || r.events[0].Type != action.EventStarted || r.events[1].Type != action.EventFinished {
 		t.Errorf("got %v, and the events %v", err, r.events)
 	}
 }

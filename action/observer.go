@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
@@ -22,6 +23,9 @@ type observer struct {
 	key     release.Key
 	onEvent func(Event)
 	log     *slog.Logger
+	// id is the operation's, and parentID that of the one which it undoes, if any.
+	id, parentID uint64
+	began        time.Time
 
 	mu     sync.Mutex
 	op     Operation
@@ -31,9 +35,24 @@ type observer struct {
 	secrets func() *redact.Set
 }
 
-func (c *Client) newObserver(ctx context.Context, key release.Key, op Operation, onEvent func(Event)) *observer {
-	return &observer{ctx: ctx, key: key, op: op, onEvent: onEvent, log: c.log, warned: map[string]bool{},
-		secrets: func() *redact.Set { return nil }}
+// lastEventID makes IDs unique among clients, whose events may go to one callback.
+var lastEventID atomic.Uint64
+
+func newObserver(ctx context.Context, key release.Key, op Operation, onEvent func(Event), log *slog.Logger) *observer {
+	return &observer{ctx: ctx, key: key, op: op, onEvent: onEvent, log: log, warned: map[string]bool{},
+		id: lastEventID.Add(1), began: time.Now(), secrets: func() *redact.Set { return nil }}
+}
+
+func (o *observer) started() {
+	o.send(Event{Type: EventStarted, ID: o.id, Message: fmt.Sprintf("starting on %s", o.key)}, nil)
+}
+
+// startUndo returns the observer of what follows the operation's failure.
+func (o *observer) startUndo(ctx context.Context) *observer {
+	undo := newObserver(ctx, o.key, o.op, o.onEvent, o.log)
+	undo.parentID = o.id
+	undo.send(Event{Type: EventUndoStarted, ID: undo.id, Message: fmt.Sprintf("undoing the %s of %s", o.op, o.key)}, nil)
+	return undo
 }
 
 // hidden returns the secrets that nothing sent may hold.
@@ -58,7 +77,9 @@ func (o *observer) send(e Event, note func() bool) {
 	if note != nil && !note() {
 		return
 	}
-	e.Key, e.Operation = o.key, o.op
+	if e.Key, e.Operation, e.ParentID = o.key, o.op, o.id; e.ID == o.id {
+		e.ParentID = o.parentID
+	}
 	if e.Type != EventHookLog && e.Type != EventLog {
 		o.log.DebugContext(o.ctx, e.Message, "event", e.Type, "release", o.key)
 	}
@@ -86,12 +107,19 @@ func (o *observer) start(p *Plan) {
 	o.result = result
 }
 
-func (o *observer) finished(start time.Time, err error) {
-	outcome := "done"
-	if err != nil {
-		outcome = "failed"
+func (o *observer) finished(err error) {
+	kind := EventFinished
+	if o.parentID != 0 {
+		kind = EventUndoFinished
 	}
-	o.send(Event{Type: EventFinished, Result: o.result, Elapsed: time.Since(start), Err: err, Message: fmt.Sprintf("%s of %s %s", o.op, o.key, outcome)}, nil)
+	o.send(Event{Type: kind, ID: o.id, Result: o.result, Elapsed: time.Since(o.began), Err: err, Message: fmt.Sprintf("%s of %s %s", o.op, o.key, outcome(err))}, nil)
+}
+
+func outcome(err error) string {
+	if err != nil {
+		return "failed"
+	}
+	return "done"
 }
 
 func (o *observer) Changed(object *plan.Object, made *apply.Change) {
@@ -124,17 +152,34 @@ func (o *observer) Warn(message string) {
 	})
 }
 
-func (o *observer) HookStarted(h *plan.Hook) {
-	o.send(Event{Type: EventHookStarted, Object: h.Ref, Hook: h.Event, Message: fmt.Sprintf("running %s hook %s", h.Event, h.Ref)}, nil)
+func (o *observer) HookStarted(h *plan.Hook) (finished func(phase string, err error)) {
+	e, start := Event{Type: EventHookStarted, ID: lastEventID.Add(1), Object: h.Ref, Hook: h.Event, Message: fmt.Sprintf("running %s hook %s", h.Event, h.Ref)}, time.Now()
+	o.send(e, nil)
+	return func(phase string, err error) {
+		e.Type, e.Elapsed, e.Err, e.Message = EventHookFinished, time.Since(start), o.Mask(publicError(err)), fmt.Sprintf("%s hook %s: %s", h.Event, h.Ref, phase)
+		o.send(e, nil)
+	}
+}
+
+func (o *observer) WaitStarted(objects []apply.Ref, until plan.Condition) (finished func(err error)) {
+	what := fmt.Sprintf("%d objects", len(objects))
+	if len(objects) == 1 {
+		what = objects[0].String()
+	}
+	state := "ready"
+	if until == plan.Gone {
+		state = "gone"
+	}
+	e, start := Event{Type: EventWaitStarted, ID: lastEventID.Add(1), Objects: objects, Message: fmt.Sprintf("waiting for %s to be %s", what, state)}, time.Now()
+	o.send(e, nil)
+	return func(err error) {
+		e.Type, e.Elapsed, e.Err, e.Message = EventWaitFinished, time.Since(start), o.Mask(err), e.Message+": "+outcome(err)
+		o.send(e, nil)
+	}
 }
 
 func (o *observer) HookLog(h *plan.Hook, log apply.Log) {
 	o.send(Event{Type: EventHookLog, Object: h.Ref, Hook: h.Event, Message: fmt.Sprintf("log of %s, container %s:\n%s", log.Pod, log.Container, o.hidden().Text(log.Text))}, nil)
-}
-
-func (o *observer) HookFinished(h *plan.Hook, phase string, elapsed time.Duration, err error) {
-	o.send(Event{Type: EventHookFinished, Object: h.Ref, Hook: h.Event, Elapsed: elapsed, Err: o.Mask(publicError(err)),
-		Message: fmt.Sprintf("%s hook %s: %s", h.Event, h.Ref, phase)}, nil)
 }
 
 func (o *observer) Status(s apply.Status) {

@@ -40,6 +40,13 @@ type DeployOptions struct {
 	// Explain gives each changed field of a plan its [Cause]. That runs the
 	// templates a second time.
 	Explain bool
+	// MaxFailures is how often one input may fail before [Client.Deploy] gives a
+	// [*TooManyFailuresError] and writes nothing. The default is 3 with
+	// [RollBackOnFailure], and otherwise there is no limit, as with a negative
+	// number. Install, Upgrade and plans are not limited, and are not counted.
+	MaxFailures int
+	// RetryToken is any text. Changing it resets the count of failures.
+	RetryToken string
 
 	Apply   ApplyOptions
 	Run     RunOptions

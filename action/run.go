@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,13 @@ type request struct {
 	invalid error
 	// check, if set, must accept each plan, also one with problems.
 	check func(*Plan) error
+	// unchanged, if set, may return an empty plan in place of any reading.
+	unchanged func(context.Context) *Plan
+	// after, if set, follows the operation. Its error is only a warning.
+	after func(context.Context, *Result, error) error
 }
+
+func (r request) validate() error { return cmp.Or(r.key.Validate(), r.invalid, r.options.Validate()) }
 
 // preview plans an operation and stops there.
 func (c *Client) preview(ctx context.Context, r request) (*Plan, error) {
@@ -86,6 +93,8 @@ type operation struct {
 	plan      *plan.Plan
 	plannedAt time.Time
 	run       *executor.Run
+	// writing is set once the client's watches know that the operation writes.
+	writing bool
 }
 
 // perform plans an operation and executes it. The lock is taken only when there is
@@ -94,13 +103,35 @@ func (c *Client) perform(ctx context.Context, r request) (_ *Result, err error) 
 	if err := c.ready(ctx); err != nil {
 		return nil, err
 	}
-	o := &operation{client: c, request: r, observer: c.newObserver(ctx, r.key, r.op, r.onEvent)}
-	defer func(start time.Time) { o.observer.finished(start, err) }(time.Now())
-	err = o.perform(ctx)
+	o := &operation{client: c, request: r, observer: newObserver(ctx, r.key, r.op, r.onEvent, c.log)}
+	o.observer.started()
+	defer func() { o.observer.finished(err) }()
+	defer func() {
+		if o.writing {
+			c.monitor.endWrite(r.key, o.observer.result)
+		}
+	}()
+	if r.op == OpUninstall {
+		var wait func()
+		r, wait = c.forgetFailures(ctx, r)
+		defer wait()
+	}
+	if err = o.perform(ctx); r.after != nil {
+		if err := r.after(ctx, o.observer.result, err); err != nil {
+			o.observer.Warn(err.Error())
+		}
+	}
 	return o.observer.result, err
 }
 
 func (o *operation) perform(ctx context.Context) error {
+	if r := o.request; r.unchanged != nil && r.validate() == nil {
+		if report := r.unchanged(ctx); report != nil {
+			o.observer.planned(report)
+			o.observer.start(report)
+			return nil
+		}
+	}
 	h, err := o.client.load(ctx, o.request)
 	if err != nil {
 		return err
@@ -215,6 +246,10 @@ func (o *operation) start(ctx context.Context, report *Plan, planned *plan.Plan)
 			return err
 		}
 	}
+	if !planned.ReadOnly && !o.writing {
+		o.writing = true
+		o.client.monitor.beginWrite(o.request.key)
+	}
 	o.report, o.plan, o.plannedAt, o.run = report, planned, plannedAt, o.client.executor.Start(planned, o.observer)
 	o.observer.start(report)
 	return o.observer.Mask(publicError(o.run.Setup(ctx)))
@@ -272,16 +307,18 @@ func (o *operation) undo(lock *history.Lock, cause error) error {
 	if !result.NewRevision || lock.Running.Err() != nil || !attempt.NeedsUndo() {
 		return err
 	}
-	back := &operation{client: o.client, observer: o.client.newObserver(lock.Running, o.request.key, o.report.Operation, o.request.onEvent)}
+	back := &operation{client: o.client, observer: o.observer.startUndo(lock.Running), writing: true}
 	back.request = request{key: o.plan.History.Key, options: plan.Options{TakeOver: true},
 		desire: func(ctx context.Context, h *history.History) (*desired.State, error) {
 			return desired.ForUndo(ctx, h, attempt)
 		}}
 	undoErr := back.planLocked(lock.Running)
-	if undoErr == nil && back.plan.ReadOnly {
-		return err
-	} else if undoErr == nil {
+	needless := undoErr == nil && back.plan.ReadOnly
+	if undoErr == nil && !needless {
 		undoErr = back.failure(back.execute(lock, false))
+	}
+	if back.observer.finished(undoErr); needless {
+		return err
 	}
 	if result.Undo = back.observer.result; undoErr != nil {
 		return errors.Join(err, fmt.Errorf("undoing the operation failed too: %w", undoErr))

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/action/internal/planner"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/redact"
@@ -55,16 +56,36 @@ func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
 	for i, o := range placed.Objects {
 		objects[i] = o.Desired
 	}
-	status.Objects, err = c.cluster.Status(ctx, objects, apply.WaitOptions{Jobs: true, Readiness: c.executor.Readiness, Secrets: placed.Secrets})
-	for i, o := range status.Objects {
-		switch object := placed.Objects[i]; {
-		case o.State != apply.Missing || r.Status != release.Deployed:
-		case planner.Expires(object):
-			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "deleted by its TTL after it finished"
-		case state.Unenforced(object.Ref, object.From, false).Object:
-			status.Objects[i].State, status.Objects[i].Message = apply.Ready, "deleted, and not restored because the chart renders it only on install"
-		}
+	options := c.statusOptions()
+	options.Secrets = placed.Secrets
+	status.Objects, err = c.cluster.Status(ctx, objects, options)
+	for i, s := range status.Objects {
+		status.Objects[i] = allowAbsence(state, placed.Objects[i], s)
 	}
 	status.Objects = redact.Fields(secretsOf(h, state, placed)(), status.Objects)
 	return status, err
+}
+
+func (c *Client) statusOptions() apply.WaitOptions {
+	return apply.WaitOptions{Jobs: true, Readiness: c.executor.Readiness}
+}
+
+// statusOf is the status of an object that has been read, without a diagnosis.
+func (c *Client) statusOf(ctx context.Context, state *desired.State, o *plan.Object) (apply.Status, error) {
+	if o.Live == nil {
+		return allowAbsence(state, o, apply.Status{Object: o.Ref, State: apply.Missing}), nil
+	}
+	return c.cluster.StatusOf(ctx, o.Live, c.statusOptions())
+}
+
+// allowAbsence counts a missing object as ready if nothing would create it again.
+func allowAbsence(state *desired.State, o *plan.Object, s apply.Status) apply.Status {
+	switch {
+	case s.State != apply.Missing || state.Record.Status != release.Deployed:
+	case planner.Expires(o):
+		s.State, s.Message = apply.Ready, "deleted by its TTL after it finished"
+	case state.Unenforced(o.Ref, o.From, false).Object:
+		s.State, s.Message = apply.Ready, "deleted, and not restored because the chart renders it only on install"
+	}
+	return s
 }

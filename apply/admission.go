@@ -10,7 +10,6 @@ import (
 // manifest. A webhook that stamps the time makes every dry run differ from the
 // live object, which is no reason to write.
 func (p *planner) changesOurFields(change *Change, owners *merge.Ownership) bool {
-	manifests := append([]map[string]any{p.desired}, p.previous...)
 	forces := slices.ContainsFunc(change.Conflicts, func(c Conflict) bool { return c.Resolution == Force })
 	return slices.ContainsFunc(change.Fields, func(field merge.Change) bool {
 		if p.request.Local || field.Kind == merge.Removed || p.request.Always && field.Kind == merge.Added {
@@ -18,11 +17,7 @@ func (p *planner) changesOurFields(change *Change, owners *merge.Ownership) bool
 		}
 		found := owners.Owners(field.Path)
 		ours := slices.ContainsFunc(found, p.isOurs)
-		named := slices.ContainsFunc(manifests, func(manifest map[string]any) bool {
-			_, set := field.Path.Get(manifest)
-			return set
-		})
-		if !named {
+		if !p.names(field.Path) {
 			return ours || forces
 		}
 		return !ours || p.request.Always || !p.isOverridden(field)

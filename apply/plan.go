@@ -268,12 +268,24 @@ func (p *planner) dryRun(ctx context.Context, change *Change, w write) error {
 		return err
 	}
 	// An apply is not tied to a version, but its result tells which one it met.
-	if w.content == contentApply && !p.acceptNewer && answer.object.GetResourceVersion() != versionOf(p.live) {
+	newer := w.content == contentApply && answer.object.GetResourceVersion() != versionOf(p.live)
+	if newer && !p.acceptNewer {
 		return fmt.Errorf("%s: %w", p.ref, errStale)
 	}
 	change.Warnings = append(change.Warnings, answer.warnings...)
 	p.setResult(change, answer.object.Object)
+	if newer { // what no manifest names was changed by someone else meanwhile
+		change.Fields = slices.DeleteFunc(change.Fields, func(field merge.Change) bool { return !p.names(field.Path) })
+	}
 	return nil
+}
+
+// names reports whether the manifest, or an earlier one, sets a field.
+func (p *planner) names(path merge.Path) bool {
+	return slices.ContainsFunc(append([]map[string]any{p.desired}, p.previous...), func(manifest map[string]any) bool {
+		_, set := path.Get(manifest)
+		return set
+	})
 }
 
 func versionOf(object *unstructured.Unstructured) string {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -166,6 +167,21 @@ func (c *Client) Status(ctx context.Context, objects []*unstructured.Unstructure
 		return nil, context.Cause(ctx)
 	}
 	return statuses, nil
+}
+
+// StatusOf is [Client.Status] for one object that the caller has read, and without
+// a diagnosis. Only a claim that is not bound costs a request.
+func (c *Client) StatusOf(ctx context.Context, live *unstructured.Unstructured, opts WaitOptions) (Status, error) {
+	objects := []*unstructured.Unstructured{live}
+	if err := cmp.Or(c.ready(), checkAwaitable(objects)); err != nil {
+		return Status{}, err
+	}
+	judge, err := c.newJudge(opts)
+	if err != nil {
+		return Status{}, err
+	}
+	result := readiness.NewLookup(c.api).AllowUnusedClaim(ctx, live, judge.Ready(live, live))
+	return Status{Object: RefOf(live), State: State(result.State), Message: newLogCleaner(opts.Secrets, objects, nil).line(result.Message)}, nil
 }
 
 // sharedSelector returns a selector of the labels that all objects have, or ""

@@ -20,6 +20,7 @@ type Memory struct {
 	mu       sync.Mutex
 	releases map[release.Key]map[int]memoryRecord
 	locks    map[release.Key]*memoryLock
+	failures map[release.Key]Failures
 	writes   int
 }
 
@@ -228,4 +229,30 @@ func (m *Memory) claim(key release.Key, mine *memoryLock) *memoryLock {
 
 func revisionError(key release.Key, revision int, err error) error {
 	return fmt.Errorf("release %s revision %d: %w", key, revision, err)
+}
+
+// Failures implements FailureStore.
+func (m *Memory) Failures(ctx context.Context, key release.Key) (Failures, error) {
+	if err := m.checkRequest(ctx, key); err != nil {
+		return Failures{}, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.failures[key.Location()], nil
+}
+
+// SetFailures implements FailureStore.
+func (m *Memory) SetFailures(ctx context.Context, key release.Key, f Failures) error {
+	if err := m.checkRequest(ctx, key); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.failures == nil {
+		m.failures = map[release.Key]Failures{}
+	}
+	if m.failures[key.Location()] = f; f == (Failures{}) {
+		delete(m.failures, key.Location())
+	}
+	return nil
 }

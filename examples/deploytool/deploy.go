@@ -82,6 +82,8 @@ func (t *tool) upgradeCommand() *cobra.Command {
 	c := &deployCommand{tool: t}
 	cmd := c.command("upgrade NAME SOURCE", "Upgrade a release")
 	cmd.Flags().BoolVarP(&c.orInstall, "install", "i", false, "install the release if it does not exist")
+	cmd.Flags().IntVar(&c.deploy.opts.MaxFailures, "max-failures", 0, "with --install, refuse an input that has failed this often; 3 with --rollback-on-failure, and -1 for no limit")
+	cmd.Flags().StringVar(&c.deploy.opts.RetryToken, "retry-token", "", "with --install, any text; a new one resets the count of failures")
 	return cmd
 }
 

@@ -54,6 +54,8 @@ func (t *tool) newProgress() *eventProgress {
 func (p *eventProgress) show(e action.Event) {
 	live, line := p.rows > 0, e.Message
 	switch e.Type {
+	case action.EventStarted, action.EventWaitStarted, action.EventWaitFinished, action.EventUndoFinished:
+		return
 	case action.EventWarning:
 		line = "Warning: " + line
 	case action.EventPlanned:

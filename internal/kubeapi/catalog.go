@@ -30,9 +30,6 @@ type catalog struct {
 	versions    []servedVersion
 	kinds       map[schema.GroupKind][]Served // the preferred version first
 	broken      []schema.GroupVersion
-
-	crdNames     []string // listed when Locate first needs them
-	crdNamesLock chan struct{}
 }
 
 type servedVersion struct {
@@ -73,7 +70,7 @@ func (k *catalog) apis() *APIs {
 }
 
 func (c *Client) fetchCatalog(ctx context.Context) (*catalog, error) {
-	known := &catalog{asked: time.Now(), crdNamesLock: make(chan struct{}, 1), kinds: map[schema.GroupKind][]Served{}}
+	known := &catalog{asked: time.Now(), kinds: map[schema.GroupKind][]Served{}}
 	roots := []string{"/api", "/apis"}
 	found := make([][]servedVersion, len(roots))
 	failures := make([]error, len(roots))

@@ -46,9 +46,10 @@ type Client struct {
 	log     *slog.Logger
 	warn    func(ctx context.Context, code int, agent, text string) // nil unless the config has a handler
 
-	reached   atomic.Bool  // the server has answered at least once
-	skew      atomic.Int64 // how far the server's clock is ahead of ours
-	discovery discoveryCache
+	reached   atomic.Bool     // the server has answered at least once
+	skew      atomic.Int64    // how far the server's clock is ahead of ours
+	discovery *discoveryCache // shared with the clients that As makes
+	crds      crdNames
 }
 
 // New returns a client for cfg without contacting the server.
@@ -81,6 +82,7 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 		warn:    warningHandler(cfg),
 		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 	}
+	c.discovery, c.crds.turn = &discoveryCache{client: c}, make(chan struct{}, 1)
 	if c.limiter == nil && own.QPS > 0 {
 		c.limiter = flowcontrol.NewTokenBucketRateLimiter(own.QPS, cmp.Or(own.Burst, rest.DefaultBurst))
 	}
@@ -90,12 +92,32 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 		}
 	} else if as := own.Impersonate; as.UserName != "" {
 		// Otherwise a caller who means to act as a tenant would act as itself.
-		impersonating := *c.http
-		impersonating.Transport = clienttransport.NewImpersonatingRoundTripper(
-			clienttransport.ImpersonationConfig(as), cmp.Or(c.http.Transport, http.DefaultTransport))
-		c.http = &impersonating
+		c.http = impersonating(c.http, as)
 	}
 	return c, nil
+}
+
+func impersonating(client *http.Client, user rest.ImpersonationConfig) *http.Client {
+	own := *client
+	own.Transport = clienttransport.NewImpersonatingRoundTripper(clienttransport.ImpersonationConfig(user), cmp.Or(client.Transport, http.DefaultTransport))
+	return &own
+}
+
+// As returns a client that impersonates user. It shares c's connections, rate
+// limit and discovery, which c's own user goes on asking for, and nothing else.
+func (c *Client) As(user rest.ImpersonationConfig, opts Options) (*Client, error) {
+	switch {
+	case user.UserName == "":
+		return nil, errors.New("the user to impersonate has no UserName")
+	case opts.HTTPClient != nil:
+		return nil, errors.New("a client that shares connections cannot have an HTTPClient of its own")
+	case opts.MaxInFlight < 0:
+		return nil, fmt.Errorf("MaxInFlight is %d, and cannot be negative", opts.MaxInFlight)
+	}
+	tenant := &Client{base: c.base, http: impersonating(c.http, user), slots: make(chan struct{}, cmp.Or(opts.MaxInFlight, DefaultMaxInFlight)),
+		limiter: c.limiter, log: cmp.Or(opts.Logger, c.log), warn: c.warn, discovery: c.discovery}
+	tenant.crds.turn = make(chan struct{}, 1)
+	return tenant, nil
 }
 
 // shared carries a Client through the public HTTPClient options.

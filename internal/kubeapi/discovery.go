@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// discoverFor is how long Discover reuses an answer, and so how long a CRD
+	// DiscoverFor is how long Discover reuses an answer, and so how long a CRD
 	// that someone else installs can go unseen.
-	discoverFor = 2 * time.Second
+	DiscoverFor = 2 * time.Second
 	// ResolveFor is how long Resolve trusts a hit. A miss always asks again.
 	ResolveFor = time.Minute
 	// announceWithin is how long the server may take to list a new CRD.
@@ -34,6 +34,8 @@ type APIs struct {
 
 // discoveryCache shares one catalog, and one request for the next, among callers.
 type discoveryCache struct {
+	client *Client // asks for the catalog
+
 	mu      sync.Mutex
 	current *catalog
 	loading chan struct{} // closed when the load under way ends
@@ -45,7 +47,13 @@ type discoveryCache struct {
 // Discover returns the cluster's version and APIs. Callers share an answer for
 // two seconds, unless this client has since written a CRD.
 func (c *Client) Discover(ctx context.Context) (*APIs, error) {
-	known, err := c.catalogSince(ctx, time.Now().Add(-discoverFor))
+	return c.DiscoverSince(ctx, time.Now().Add(-DiscoverFor))
+}
+
+// DiscoverSince is Discover for a caller who knows that nothing has changed
+// since the given time.
+func (c *Client) DiscoverSince(ctx context.Context, since time.Time) (*APIs, error) {
+	known, err := c.catalogSince(ctx, since)
 	if err == nil && c.discovery.awaits(known, func(schema.GroupVersionKind) bool { return true }) {
 		known, err = c.catalogSince(ctx, time.Now())
 	}
@@ -93,8 +101,25 @@ func (c *Client) Resolve(ctx context.Context, gvk schema.GroupVersionKind, maxAg
 
 // LoadDiscovery asks for discovery unless a recent answer is at hand.
 func (c *Client) LoadDiscovery(ctx context.Context) error {
-	_, err := c.catalogSince(ctx, time.Now().Add(-ResolveFor))
+	return c.LoadDiscoverySince(ctx, time.Now().Add(-ResolveFor))
+}
+
+// LoadDiscoverySince asks for discovery unless it was asked for after since.
+func (c *Client) LoadDiscoverySince(ctx context.Context, since time.Time) error {
+	_, err := c.catalogSince(ctx, since)
 	return err
+}
+
+// ResolveSince is Resolve for a caller who knows that nothing has changed since the
+// given time. The result is zero for a kind that is not served. If known is
+// false, only Resolve can tell.
+func (c *Client) ResolveSince(ctx context.Context, gvk schema.GroupVersionKind, since time.Time) (served Served, known bool) {
+	catalog, err := c.catalogSince(ctx, since)
+	if err != nil {
+		return Served{}, false
+	}
+	served, found := catalog.find(gvk)
+	return served, found || !slices.ContainsFunc(catalog.broken, func(gv schema.GroupVersion) bool { return gv.Group == gvk.Group })
 }
 
 // NamespacedResources returns, from fresh discovery, one version of each resource
@@ -148,7 +173,7 @@ func (c *Client) resolveMissing(ctx context.Context, known *catalog, gvk schema.
 // catalogSince returns a catalog that was asked for no earlier than since. The
 // load runs under its starter's context; if it fails, the next caller starts one.
 func (c *Client) catalogSince(ctx context.Context, since time.Time) (*catalog, error) {
-	d := &c.discovery
+	d := c.discovery
 	for {
 		d.mu.Lock()
 		current, loading := d.current, d.loading
@@ -171,7 +196,7 @@ func (c *Client) catalogSince(ctx context.Context, since time.Time) (*catalog, e
 }
 
 func (c *Client) reloadCatalog(ctx context.Context) (loaded *catalog, err error) {
-	d := &c.discovery
+	d := c.discovery
 	defer func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -181,12 +206,12 @@ func (c *Client) reloadCatalog(ctx context.Context) (loaded *catalog, err error)
 		close(d.loading)
 		d.loading = nil
 	}()
-	return c.fetchCatalog(ctx)
+	return d.client.fetchCatalog(ctx)
 }
 
 // ExpectCRD notes that a CRD was written, so that its kinds are about to be listed.
 func (c *Client) ExpectCRD(crd *unstructured.Unstructured) {
-	d := &c.discovery
+	d := c.discovery
 	group, _ := nested.Value(crd.Object, "spec", "group").(string)
 	kind, _ := nested.Value(crd.Object, "spec", "names", "kind").(string)
 	d.mu.Lock()
@@ -204,7 +229,7 @@ func (c *Client) ExpectCRD(crd *unstructured.Unstructured) {
 
 // ForgetKinds drops what was discovered, after a CRD was deleted.
 func (c *Client) ForgetKinds() {
-	d := &c.discovery
+	d := c.discovery
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.current, d.expected = nil, nil

@@ -108,26 +108,34 @@ func (c *Client) locateInVersion(ctx context.Context, gvk schema.GroupVersionKin
 	return Resource{}, err
 }
 
+// crdNames holds the names of the CRDs, as listed for one answer of discovery.
+// Unlike discovery, they are not for every user to see.
+type crdNames struct {
+	turn  chan struct{} // a lock whose waiters can be cancelled
+	of    *catalog
+	names []string
+}
+
 // crdNames lists the CRDs once for each answer of discovery, since the kinds of
 // one chart tend to be missing together.
 func (c *Client) crdNames(ctx context.Context, known *catalog) ([]string, error) {
 	select {
-	case known.crdNamesLock <- struct{}{}:
-		defer func() { <-known.crdNamesLock }()
+	case c.crds.turn <- struct{}{}:
+		defer func() { <-c.crds.turn }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if known.crdNames == nil {
+	if c.crds.of != known {
 		list, err := List[struct{ Metadata struct{ Name string } }](ctx, c, Query{MetadataOnly: true}.request(CRDs), json.Unmarshal)
 		if err != nil {
 			return nil, err
 		}
-		known.crdNames = make([]string, len(list.Items))
+		c.crds.of, c.crds.names = known, make([]string, len(list.Items))
 		for i, crd := range list.Items {
-			known.crdNames[i] = crd.Metadata.Name
+			c.crds.names[i] = crd.Metadata.Name
 		}
 	}
-	return known.crdNames, nil
+	return c.crds.names, nil
 }
 
 // locateByCRD returns the resource that a kind's CRD defines, or the zero

@@ -1,12 +1,12 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -23,18 +23,22 @@ func (s *Store) entries(ctx context.Context, namespace, selector, version string
 	items, now, err := s.objects.List(ctx, namespace, selector, kubeobject.ReadOptions{NotOlderThan: version})
 	var entries []storage.Entry
 	for _, m := range items {
-		name := m.Labels["name"]
-		revision, ok := revisionOf(m.Name, name)
-		if !ok {
-			continue // a copy under another name, such as a backup
+		if e, ok := entryOf(m, now); ok {
+			entries = append(entries, e)
 		}
-		entries = append(entries, storage.Entry{
-			Key: release.Key{Namespace: m.Namespace, Name: name}, Revision: revision,
-			Status: release.Status(m.Labels["status"]), Labels: userLabels(m.Labels),
-			Age: max(0, now.Sub(m.CreationTimestamp)), Version: m.ResourceVersion,
-		})
 	}
 	return entries, err
+}
+
+// entryOf is not ok for a copy of a record under another name, such as a backup.
+func entryOf(m kubeobject.Metadata, now time.Time) (e storage.Entry, ok bool) {
+	name := m.Labels["name"]
+	revision, ok := revisionOf(m.Name, name)
+	return storage.Entry{
+		Key: release.Key{Namespace: m.Namespace, Name: name}, Revision: revision,
+		Status: release.Status(m.Labels["status"]), Labels: userLabels(m.Labels),
+		Age: max(0, now.Sub(m.CreationTimestamp)), Version: m.ResourceVersion,
+	}, ok
 }
 
 // revisionOf reverses recordName.
@@ -56,7 +60,7 @@ func (s *Store) History(ctx context.Context, key release.Key) ([]storage.Entry, 
 	if err != nil {
 		return nil, fmt.Errorf("reading the history of release %s: %w", key, err)
 	}
-	slices.SortFunc(entries, func(a, b storage.Entry) int { return cmp.Compare(a.Revision, b.Revision) })
+	slices.SortFunc(entries, byRevision)
 	return entries, nil
 }
 

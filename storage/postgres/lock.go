@@ -17,8 +17,8 @@ import (
 type locks struct{ store *Store }
 
 const (
-	whereLock      = ` WHERE key = $1 AND namespace = $2`
-	whereUnchanged = whereLock + ` AND status = $3 AND version::text = $4`
+	whereKey       = ` WHERE key = $1 AND namespace = $2`
+	whereUnchanged = whereKey + ` AND status = $3 AND version::text = $4`
 	lockColumns    = ` body, status, version::text`
 	returningLock  = ` RETURNING` + lockColumns
 
@@ -57,7 +57,7 @@ func (l locks) Create(ctx context.Context, key release.Key, r lease.Record) (lea
 }
 
 func (l locks) Read(ctx context.Context, key release.Key) (lease.Record, error) {
-	return l.one(ctx, key, `SELECT`+lockColumns+` FROM releases_v1`+whereLock)
+	return l.one(ctx, key, `SELECT`+lockColumns+` FROM releases_v1`+whereKey)
 }
 
 func (l locks) Update(ctx context.Context, key release.Key, r lease.Record) (lease.Record, error) {

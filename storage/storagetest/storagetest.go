@@ -53,7 +53,7 @@ func Run(t *testing.T, cfg Config) {
 	}
 	checks := map[string]func(*suite){
 		"RoundTrip": roundTrip, "Absent": absent, "CreateOnce": createOnce, "Update": update, "History": history,
-		"List": list, "LongName": longName, "Large": large, "BadInput": badInput, "Cancelled": cancelled,
+		"List": list, "LongName": longName, "Large": large, "BadInput": badInput, "Cancelled": cancelled, "Failures": failures, "Watch": watch,
 		"LockExcludes": lockExcludes, "LockOutlivesContext": lockOutlivesContext, "LockUnderContention": lockUnderContention,
 	}
 	if cfg.OpenMortal != nil {

@@ -43,6 +43,8 @@ type Deploy struct {
 	Sensitive     []string
 	Options       plan.Options
 	Earlier       Earlier
+	// UnchangedOnly has State return nil, as early as it can tell, where a revision is due.
+	UnchangedOnly bool
 }
 
 // State renders the source, unless nothing that the current revision read has changed.
@@ -69,6 +71,9 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 			return s, err
 		}
 	}
+	if d.UnchangedOnly && (current == nil || !sameSettings(current, next) || current.Inputs.Digest != "" && !d.AlwaysRender) {
+		return nil, nil
+	}
 	in.Draws = new(render.Draws)
 	r := &renderer{source: d.Source, in: in, cache: newLookupCache(in.Lookup)}
 	if err := d.render(ctx, s, current, next, r); err != nil {
@@ -84,6 +89,9 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 	if current != nil && !d.ForceRevision && sameRevision(current, next, s) && !laterHooksChanged(ctx, current, next, s) {
 		s.Record = current
 		return s, nil
+	}
+	if d.UnchangedOnly {
+		return nil, nil
 	}
 	s.Record, s.NewRevision = next, true
 	return s, r.recordInputs(ctx, next, s.Rendered)

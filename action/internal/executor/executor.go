@@ -35,9 +35,9 @@ type Observer interface {
 	Mask(err error) error
 	Changed(o *plan.Object, made *apply.Change)
 	Left(leftover plan.Leftover)
-	HookStarted(hook *plan.Hook)
+	HookStarted(hook *plan.Hook) (finished func(phase string, err error))
 	HookLog(hook *plan.Hook, log apply.Log)
-	HookFinished(hook *plan.Hook, phase string, elapsed time.Duration, err error)
+	WaitStarted(objects []apply.Ref, until plan.Condition) (finished func(err error))
 	Status(status apply.Status)
 	Log(line apply.LogLine)
 	Blocked(object apply.Ref, message string)

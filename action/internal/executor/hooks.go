@@ -66,7 +66,7 @@ func (r *Run) runHook(ctx context.Context, op plan.RunHooks, run *hookRun) (err 
 	if len(stored.DeletePolicies) == 0 {
 		stored.DeletePolicies = []string{plan.BeforeCreation}
 	}
-	r.observer.HookStarted(run.hook)
+	finished := r.observer.HookStarted(run.hook)
 	if live := r.finished[stored.Manifest]; live != nil && op.SkipFinished {
 		run.made = &apply.Change{Object: apply.RefOf(live), Action: apply.Unchanged, Live: live, Result: live}
 	} else if err = r.startHook(ctx, run); err == nil {
@@ -76,6 +76,7 @@ func (r *Run) runHook(ctx context.Context, op plan.RunHooks, run *hookRun) (err 
 	r.progress.HooksRan, r.lastWrite = true, time.Now()
 	r.mu.Unlock()
 	if err != nil && ctx.Err() != nil {
+		finished(stored.LastRun.Phase, err)
 		return err // it may run on, so the record keeps saying so
 	}
 	stored.LastRun.CompletedAt, stored.LastRun.Phase = time.Now(), plan.PhaseSucceeded
@@ -89,7 +90,7 @@ func (r *Run) runHook(ctx context.Context, op plan.RunHooks, run *hookRun) (err 
 			r.observer.HookLog(run.hook, log)
 		}
 	}
-	r.observer.HookFinished(run.hook, stored.LastRun.Phase, time.Since(start), err)
+	finished(stored.LastRun.Phase, err)
 	return err
 }
 

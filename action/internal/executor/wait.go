@@ -12,7 +12,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/apply"
 )
 
-func (r *Run) wait(ctx context.Context, op plan.Wait) error {
+func (r *Run) wait(ctx context.Context, op plan.Wait) (err error) {
 	var objects []*unstructured.Unstructured
 	for _, id := range op.Objects {
 		switch s := r.status(id); {
@@ -27,12 +27,18 @@ func (r *Run) wait(ctx context.Context, op plan.Wait) error {
 	if len(objects) == 0 {
 		return nil
 	}
+	refs := make([]apply.Ref, len(objects))
+	for i, o := range objects {
+		refs[i] = apply.RefOf(o)
+	}
+	finished := r.observer.WaitStarted(refs, op.Until)
+	defer func() { finished(err) }()
 	opts := r.waitOptions()
 	if opts.Jobs = opts.Jobs || op.Jobs; op.Until == plan.Ready {
 		return r.executor.Cluster.Wait(ctx, objects, opts)
 	}
 	opts.Timeout, opts.Pods = cmp.Or(op.AtMost, opts.Timeout), op.Pods
-	err := r.executor.Cluster.WaitDeleted(ctx, objects, opts)
+	err = r.executor.Cluster.WaitDeleted(ctx, objects, opts)
 	if op.AtMost > 0 && ctx.Err() == nil && errors.As(err, new(*apply.NotDeletedError)) {
 		r.observer.Warn(fmt.Sprintf("continuing after %v: %v", op.AtMost, err))
 		return nil

@@ -262,9 +262,10 @@ type Version struct {
 }
 
 // Versions identifies the state of the whole history.
-func (h *History) Versions() []Version { return versions(h.Entries) }
+func (h *History) Versions() []Version { return VersionsOf(h.Entries) }
 
-func versions(entries []storage.Entry) []Version {
+// VersionsOf identifies the state of each entry.
+func VersionsOf(entries []storage.Entry) []Version {
 	out := make([]Version, len(entries))
 	for i, e := range entries {
 		out[i] = Version{e.Revision, e.Status, e.Version}
@@ -278,5 +279,5 @@ func (h *History) HasChanged(ctx context.Context) bool {
 	if err != nil {
 		return ctx.Err() == nil
 	}
-	return !slices.Equal(versions(entries), h.Versions())
+	return !slices.Equal(VersionsOf(entries), h.Versions())
 }

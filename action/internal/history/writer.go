@@ -113,7 +113,7 @@ func (w *Writer) Verify(ctx context.Context) error {
 }
 
 func (w *Writer) verify(entries []storage.Entry) error {
-	if !slices.Equal(versions(entries), w.history.Versions()) {
+	if !slices.Equal(VersionsOf(entries), w.history.Versions()) {
 		return ErrChanged
 	}
 	w.checked = time.Now()

@@ -4,7 +4,6 @@ package watch
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,10 +23,8 @@ import (
 )
 
 const (
-	// watchLifetime bounds how long a connection that died in silence goes unnoticed.
-	watchLifetime = time.Minute
-	firstPause    = 50 * time.Millisecond
-	longestPause  = 2 * time.Second
+	firstPause   = 50 * time.Millisecond
+	longestPause = 2 * time.Second
 	// refusedFor is how long a server that has answered before may refuse. One
 	// that is restarting does so until it has loaded its roles and CRDs.
 	refusedFor = 30 * time.Second
@@ -177,7 +173,7 @@ func (w *Watcher) step(ctx context.Context) (moved bool, err error) {
 		}
 	}
 	start := w.from
-	err = w.watch(ctx, w.onlyName(), start, watchLifetime, func(u *unstructured.Unstructured, deleted bool) bool {
+	err = w.watch(ctx, w.onlyName(), start, kubeapi.WatchLifetime, func(u *unstructured.Unstructured, deleted bool) bool {
 		w.from = u.GetResourceVersion()
 		w.send(ctx, w.changed(nil, u, deleted))
 		return true
@@ -240,42 +236,24 @@ func (w *Watcher) request(name, acceptMetadata string) kubeapi.Request {
 // watch hands each change after version to handle, until that returns false or
 // the stream ends. A bookmark comes as an object without a name.
 func (w *Watcher) watch(ctx context.Context, name, version string, lifetime time.Duration, handle func(u *unstructured.Unstructured, deleted bool) bool) error {
-	ctx, cancel := context.WithTimeout(ctx, lifetime+10*time.Second)
-	defer cancel()
-	r := w.request(name, kubeapi.AcceptMetadata)
-	r.Query.Set("watch", "true")
-	r.Query.Set("resourceVersion", version)
-	r.Query.Set("allowWatchBookmarks", "true")
-	r.Query.Set("timeoutSeconds", strconv.Itoa(int(lifetime.Seconds())))
-	r.Once = true
-	stream, err := w.api.Stream(ctx, r)
+	stream, err := w.api.OpenWatch(ctx, w.request(name, kubeapi.AcceptMetadata), version, lifetime)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	w.answered = true
-	for decoder := json.NewDecoder(stream); ; {
-		var event struct {
-			Type   string
-			Object json.RawMessage
-		}
-		if err := decoder.Decode(&event); errors.Is(err, io.EOF) {
+	for {
+		event, err := stream.Next()
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
-		}
-		if event.Type == "ERROR" {
-			var status metav1.Status
-			if err := json.Unmarshal(event.Object, &status); err != nil {
-				return err
-			}
-			return &apierrors.StatusError{ErrStatus: status}
 		}
 		u, err := w.decode(event.Object)
 		if err != nil {
 			return err
 		}
-		if !handle(u, event.Type == "DELETED") {
+		if !handle(u, event.Deleted()) {
 			return nil
 		}
 	}

@@ -73,12 +73,15 @@ type Object struct {
 	Urgent bool
 }
 
-func (o Client) path(namespace, name string) string {
+// Resource returns where the objects are kept.
+func (o Client) Resource() kubeapi.Resource {
 	if o.ConfigMaps {
-		return kubeapi.Path("", "v1", "configmaps", namespace, name)
+		return kubeapi.Resource{Version: "v1", Kind: "ConfigMap", Name: "configmaps", Namespaced: true}
 	}
-	return kubeapi.Path("", "v1", "secrets", namespace, name)
+	return kubeapi.Resource{Version: "v1", Kind: "Secret", Name: "secrets", Namespaced: true}
 }
+
+func (o Client) path(namespace, name string) string { return o.Resource().Path(namespace, name) }
 
 func (o Client) body(obj Object) []byte {
 	meta, _ := json.Marshal(obj.Metadata) // holds only strings

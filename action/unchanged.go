@@ -1,0 +1,224 @@
+package action
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/informer"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/storage"
+)
+
+// This file answers "unchanged" for a watched release. Every other answer, and
+// every failure here, is left to the usual path and its fresh reads.
+
+// unchangedDrift returns the empty drift of a watched release, or nil.
+func (c *Client) unchangedDrift(ctx context.Context, key release.Key) *Drift {
+	r, v := c.monitor.unchanged(ctx, key)
+	if v == nil || !r.holds(ctx, v) {
+		return nil
+	}
+	return &Drift{Key: v.state.Key, Revision: v.state.Revision, Warnings: slices.Clone(v.state.Drift.Warnings)}
+}
+
+// unchangedPlan returns the empty plan of deploying a watched release again, or nil.
+func (c *Client) unchangedPlan(ctx context.Context, key release.Key, d desired.Deploy) *Plan {
+	options := d.Options
+	if d.ForceRevision || options.Always {
+		return nil
+	}
+	r, v := c.monitor.unchanged(ctx, key)
+	// The verdict is by the client's rules for readiness, and says nothing of an empty namespace.
+	ownRules := options.Readiness.RuleSet != "" || len(options.Readiness.Rules) > 0
+	if v == nil || options.Waits() && (ownRules || !v.state.Ready) || options.CreateNamespace && v.state.Key.StorageNamespace != "" {
+		return nil
+	}
+	record, err := v.record.unpack()
+	if err != nil {
+		return nil
+	}
+	h := &history.History{Key: v.state.Key, Owning: []*release.Release{record}, Entries: []storage.Entry{{Revision: record.Revision, Status: record.Status}}}
+	d.Cluster, d.UnchangedOnly, d.Options.Explain = r.cluster(v), true, false
+	state, err := d.State(ctx, h)
+	if err != nil || state == nil || len(state.CRDs) > 0 || !r.holds(ctx, v) {
+		return nil
+	}
+	p := newPlan(ctx, state, &plan.Plan{History: h, Warnings: slices.Concat(v.state.Drift.Warnings, state.Warnings)})
+	p.basis, p.objects, p.Unchanged, p.cluster.Server = v.versions, v.wanted, len(v.wanted), c.server
+	return p
+}
+
+// packedRecord is a record in the compressed form that stores hold.
+type packedRecord struct {
+	payload []byte
+	key     release.Key
+	labels  map[string]string
+}
+
+// pack returns nil for a record that is over the default limit on size.
+func pack(r *release.Release) *packedRecord {
+	payload, err := release.Codec{}.Encode(r)
+	if err != nil {
+		return nil
+	}
+	return &packedRecord{slices.Clone(payload), r.Key, r.Labels}
+}
+
+func (p *packedRecord) unpack() (*release.Release, error) {
+	r, err := release.Codec{}.Decode(p.payload)
+	if err == nil {
+		r.Key, r.Labels = p.key, maps.Clone(p.labels)
+	}
+	return r, err
+}
+
+// watchedCluster is what rendering reads of a cluster. It makes a request only
+// where the watches cannot show that the last answer still holds.
+type watchedCluster struct {
+	client        *Client
+	objects       *informer.Subscription
+	lookups       *lookupAnswers
+	allNamespaces bool
+}
+
+func (r *watchedRelease) cluster(v *verdict) watchedCluster {
+	return watchedCluster{r.monitor.client, v.objects, r.lookups, r.records.namespace == ""}
+}
+
+// prefetch asks what the next Deploy will. That reports whatever fails.
+func (c watchedCluster) prefetch(ctx context.Context, r *release.Release) {
+	_ = c.client.api.LoadDiscoverySince(ctx, c.objects.APIsChangedAt())
+	queries := slices.Clone(r.Inputs.Lookups)
+	for _, q := range r.Inputs.OwnLookups {
+		queries = append(queries, q.Lookup)
+	}
+	for _, q := range queries {
+		_, _ = desired.ClusterLookup(c).Lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
+	}
+}
+
+func (c watchedCluster) Discover(ctx context.Context) (*apply.APIs, error) {
+	apis, err := c.client.api.DiscoverSince(ctx, c.objects.APIsChangedAt())
+	return (*apply.APIs)(apis), err
+}
+
+func (c watchedCluster) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (apply.Resource, error) {
+	served, known := c.client.api.ResolveSince(ctx, gvk, c.objects.APIsChangedAt())
+	switch {
+	case !known:
+		return c.client.cluster.Resolve(ctx, gvk)
+	case served.Name == "":
+		return apply.Resource{}, &apply.UnknownKindError{Kind: gvk}
+	}
+	return apply.Resource(served.Resource), nil
+}
+
+func (c watchedCluster) Get(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+	found, err := c.lookups.get(ctx, lookupKey{gvk, namespace, name}, c.allNamespaces)
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0], nil
+}
+
+// List takes no selector, as lookup has none.
+func (c watchedCluster) List(ctx context.Context, gvk schema.GroupVersionKind, namespace, _ string) ([]*unstructured.Unstructured, error) {
+	return c.lookups.get(ctx, lookupKey{kind: gvk, namespace: namespace}, c.allNamespaces)
+}
+
+// lookupAnswers keeps what a watched release's templates have looked up.
+type lookupAnswers struct {
+	client *Client
+
+	mu      sync.Mutex
+	answers map[lookupKey]lookupAnswer
+	closed  bool
+}
+
+type lookupKey struct {
+	kind            schema.GroupVersionKind
+	namespace, name string // no name asks for a list
+}
+
+type lookupAnswer struct {
+	objects []byte // as JSON
+	reads   *informer.Subscription
+}
+
+const (
+	// maxAnswerBytes and maxAnswers bound what is kept for one release. The rest is
+	// asked for every time.
+	maxAnswerBytes = 64 << 10
+	maxAnswers     = 64
+	// subscribeWait bounds how long a lookup waits for a new watch to start.
+	subscribeWait = time.Second
+)
+
+func (a *lookupAnswers) get(ctx context.Context, key lookupKey, allNamespaces bool) (objects []*unstructured.Unstructured, err error) {
+	a.mu.Lock()
+	answer := a.answers[key]
+	a.mu.Unlock()
+	var trees []map[string]any
+	if answer.reads.State() == informer.Unchanged && kubejson.Unmarshal(answer.objects, &trees) == nil {
+		for _, tree := range trees {
+			objects = append(objects, &unstructured.Unstructured{Object: tree})
+		}
+		return objects, nil
+	}
+	cluster := recordingCluster{readOnlyCluster{a.client.cluster}, a.client.monitor.objects.Begin(), true}
+	if key.name == "" {
+		objects, err = cluster.List(ctx, key.kind, key.namespace, "")
+	} else if object, getErr := cluster.Get(ctx, key.kind, key.namespace, key.name); object != nil {
+		objects = append(objects, object)
+	} else {
+		err = getErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(objects)
+	if err == nil && len(text) <= maxAnswerBytes {
+		ctx, cancel := context.WithTimeout(ctx, subscribeWait)
+		defer cancel()
+		a.keep(key, lookupAnswer{text, cluster.reads.Subscribe(ctx, informer.Options{AllNamespaces: allNamespaces})}).Close()
+	}
+	return objects, nil
+}
+
+// keep returns the subscription that is no longer needed.
+func (a *lookupAnswers) keep(key lookupKey, answer lookupAnswer) *informer.Subscription {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	old, known := a.answers[key]
+	if a.closed || !known && len(a.answers) >= maxAnswers {
+		return answer.reads
+	}
+	if a.answers == nil {
+		a.answers = map[lookupKey]lookupAnswer{}
+	}
+	a.answers[key] = answer
+	return old.reads
+}
+
+// clear drops all answers. With closed set, it keeps no later one.
+func (a *lookupAnswers) clear(closed bool) {
+	a.mu.Lock()
+	answers := a.answers
+	a.answers, a.closed = nil, closed
+	a.mu.Unlock()
+	for _, answer := range answers {
+		answer.reads.Close()
+	}
+}
