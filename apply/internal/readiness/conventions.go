@@ -12,7 +12,7 @@ import (
 )
 
 // This file gives the same answers as the kstatus library, which a test compares it
-// with. Importing the library would link k8s.io/api/core/v1, which adds 4 MB to
+// with. Importing the library would link k8s.io/api/core/v1, which adds 5 MB to
 // every program that deploys.
 
 // byConventions judges an object by its observed generation, its conditions and,
