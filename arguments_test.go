@@ -43,18 +43,18 @@ import (
 // publicFuncs leaves out postgres.Open, for which an empty string means libpq's default server.
 var publicFuncs = []any{
 	action.New, action.ReadPlan, migrate.CopyConfig, migrate.New, settings.FromEnv,
-	report.MaskRecord, report.Changes, report.Drift, report.Plan, apply.ParseSelector, apply.Scales, apply.Chosen, apply.New, apply.RefOf, memcluster.New,
+	report.MaskRecord, report.Changes, report.Drift, report.Plan, apply.ParseSelector, apply.Chosen, apply.New, apply.RefOf, memcluster.New,
 	chart.Load, chart.LoadArchive, chart.LoadPath, chart.New, chart.Starter, values.From, values.Merge, values.Parse,
 	deps.Resolve, deps.Build, deps.Update, deps.List, fetch.New, fetch.HelmPaths, provenance.LoadKeyring, provenance.ParseKeyring,
 	oci.Login, oci.Logout, oci.Push, oci.ParseReference, oci.Open,
 	repo.EditConfig, repo.New, repo.LoadConfig, repo.SearchHub, repo.IndexFS, repo.ReadIndex, repo.ReadIndexFile, repo.Search,
 	merge.ServerSide, merge.ThreeWay, merge.TwoWay, merge.Unchanged, merge.Additions, merge.Diff, merge.Drift, merge.Conflicts,
-	merge.ReadOwnership, merge.FieldPath, merge.ParsePath, merge.NewSchema, merge.SchemaFromCRD, merge.SchemaFromOpenAPI,
-	release.Encode, release.Decode, release.ChartOf, release.NewChart,
+	merge.ReadOwnership, merge.FieldPath, merge.ParsePath, merge.SchemaFromCRD, merge.SchemaFromOpenAPI,
+	release.Decode, release.ChartOf, release.NewChart,
 	render.ParseManifest, render.Assemble, render.Chart, render.Documents, render.Manifests, render.ManifestsPath,
 	render.Labels, render.Annotations, render.OwnedBy, render.MoveImages, render.PinImages, oci.NewImageResolver,
 	render.Objects, render.PostRender, render.ReadManifests, kustomize.Load, kustomize.LoadPath, kustomize.Patches,
-	lint.Chart, lint.Path, lint.Source, storage.Validate, storage.ValidateLabels, helm2.Decode, helm2.New, kube.New,
+	lint.Chart, lint.Path, lint.Source, storage.Validate, storage.ValidateLabels, helm2.New, kube.New,
 }
 
 // publicTypes have methods. Each is tried as its zero value and as a nil pointer.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
@@ -17,16 +18,6 @@ import (
 func isAutoscaler(owner merge.Owner) bool {
 	return owner.Subresource == "scale" &&
 		containsAny(owner.Manager, "controller-manager", "autoscal", "keda", "vpa-recommender", "k3s", "kubelite", "hyperkube", "microshift")
-}
-
-// Scales reports whether an object, such as a HorizontalPodAutoscaler or a KEDA
-// ScaledObject, sets the replica count of a workload.
-func Scales(autoscaler *unstructured.Unstructured, workload Ref) bool {
-	if autoscaler == nil || autoscaler.GetNamespace() != workload.Namespace {
-		return false
-	}
-	target := nested.Map(autoscaler.Object, "spec", "scaleTargetRef")
-	return target["name"] == workload.Name && (target["kind"] == workload.Kind || target["kind"] == nil)
 }
 
 // autoscaled lists the replica count if it is an autoscaler's. That ends when
@@ -53,5 +44,7 @@ func (p *planner) autoscaled(ctx context.Context) []merge.Path {
 func (p *planner) mayHaveAutoscaler(ctx context.Context) bool {
 	kind := schema.GroupVersionKind{Group: "autoscaling", Version: "v2", Kind: "HorizontalPodAutoscaler"}
 	all, err := p.List(ctx, kind, p.ref.Namespace, "")
-	return err != nil || slices.ContainsFunc(all, func(autoscaler *unstructured.Unstructured) bool { return Scales(autoscaler, p.ref) })
+	return err != nil || slices.ContainsFunc(all, func(autoscaler *unstructured.Unstructured) bool {
+		return kinds.Scales(autoscaler.Object, p.ref.Kind, p.ref.Namespace, p.ref.Name)
+	})
 }

@@ -20,9 +20,9 @@ type Schema struct {
 	converted *smd.Schema
 }
 
-// NewSchema reads the openAPIV3Schema of one version of a
+// newSchema reads the openAPIV3Schema of one version of a
 // CustomResourceDefinition. Errors are of type [*InvalidError].
-func NewSchema(openAPIV3Schema map[string]any) (*Schema, error) {
+func newSchema(openAPIV3Schema map[string]any) (*Schema, error) {
 	return (&schemaReader{}).read(openAPIV3Schema)
 }
 
@@ -31,7 +31,7 @@ func NewSchema(openAPIV3Schema map[string]any) (*Schema, error) {
 func SchemaFromCRD(crd map[string]any, version string) (*Schema, error) {
 	for _, item := range asList(asMap(crd["spec"])["versions"]) {
 		if v := asMap(item); v["name"] == version {
-			s, err := NewSchema(asMap(asMap(v["schema"])["openAPIV3Schema"]))
+			s, err := newSchema(asMap(asMap(v["schema"])["openAPIV3Schema"]))
 			if err != nil {
 				return nil, err
 			}

@@ -52,7 +52,7 @@ func TestBadSchemas(t *testing.T) {
 		`{properties: {a: {type: array, x-kubernetes-list-type: bag}}}`: "not atomic, set or map",
 		`{properties: {a: {$ref: nowhere}}}`:                            "cannot be resolved",
 	} {
-		_, err := NewSchema(parse(t, text))
+		_, err := newSchema(parse(t, text))
 		wantInvalid(t, err, want)
 	}
 	_, err := SchemaFromCRD(load(t, "widgets.yaml")[0], "v2")

@@ -37,9 +37,6 @@ type Codec struct {
 	MaxBytes int
 }
 
-// Encode returns the payload of a record, using the zero Codec.
-func Encode(r *Release) ([]byte, error) { return Codec{}.Encode(r) }
-
 // Decode reads a payload, using the zero Codec.
 func Decode(payload []byte) (*Release, error) { return Codec{}.Decode(payload) }
 

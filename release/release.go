@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"sync"
 	"time"
 
@@ -251,10 +250,4 @@ func (r *Release) Summary() Summary {
 	}
 	return Summary{Key: r.Key, Revision: r.Revision, Status: r.Status, Description: r.Description,
 		LastDeployed: r.LastDeployed, RollbackRevision: r.RollbackRevision, Chart: r.Chart.Metadata, Labels: r.Labels}
-}
-
-// IsSystemLabel reports whether stores set the label themselves, so that it
-// cannot be among a release's Labels.
-func IsSystemLabel(name string) bool {
-	return slices.Contains([]string{"name", "owner", "status", "version", "createdAt", "modifiedAt"}, name)
 }

@@ -74,7 +74,7 @@ func TestUnknownFieldsAreKept(t *testing.T) {
 		copied := *ok(release.Decode(payload))
 		copied.Status = release.Superseded
 		want := strings.Replace(future, "deployed", "superseded", 1)
-		if got := unpack(ok(release.Encode(&copied))); !reflect.DeepEqual(tree(got), tree([]byte(want))) {
+		if got := unpack(ok((release.Codec{}).Encode(&copied))); !reflect.DeepEqual(tree(got), tree([]byte(want))) {
 			t.Errorf("got %s", got)
 		}
 		if s := ok(release.Codec{}.Summarize(bytes.NewReader(payload))); s.Status != release.Deployed || s.Chart.Name != "web" {
@@ -88,7 +88,7 @@ func TestChangesAreNotHiddenByWhatWasEncodedBefore(t *testing.T) {
 	other := *r
 	other.Manifest, other.Chart.Metadata.Maintainers[0].Name = "other", "other"
 	for _, want := range []*release.Release{r, &other, r} {
-		if got := ok(release.Decode(ok(release.Encode(want)))); got.Manifest != want.Manifest || got.Chart.Metadata.Maintainers[0].Name != "other" {
+		if got := ok(release.Decode(ok((release.Codec{}).Encode(want)))); got.Manifest != want.Manifest || got.Chart.Metadata.Maintainers[0].Name != "other" {
 			t.Errorf("got %#v", *got)
 		}
 	}
@@ -108,7 +108,7 @@ func TestValuesKeepTheirTypes(t *testing.T) {
 	trees, r := valueTrees(3), storagetest.Sample(web, 1)
 	for seed := range 500 {
 		r.Values = map[string]any{"v": trees.Example(seed)}
-		if got := ok(release.Decode(ok(release.Encode(r)))).Values; !reflect.DeepEqual(got, r.Values) {
+		if got := ok(release.Decode(ok((release.Codec{}).Encode(r)))).Values; !reflect.DeepEqual(got, r.Values) {
 			t.Fatalf("got %#v, want %#v", got, r.Values)
 		}
 	}
@@ -144,7 +144,7 @@ func TestChartEqual(t *testing.T) {
 }
 
 func TestBadPayloads(t *testing.T) {
-	good := ok(release.Encode(storagetest.Sample(web, 1)))
+	good := ok(release.Codec{}.Encode(storagetest.Sample(web, 1)))
 	flipped := bytes.Clone(good)
 	flipped[len(flipped)/2] ^= 1
 	for name, payload := range map[string][]byte{
@@ -168,7 +168,7 @@ func TestBadRecords(t *testing.T) {
 		{Key: web, Status: release.Failed, Values: map[string]any{"n": math.NaN()}},
 		{Key: web, Status: release.Failed, Chart: release.NewChart(chart.Metadata{}, release.Content{Values: cycle})},
 	} {
-		if _, err := release.Encode(r); err == nil {
+		if _, err := (release.Codec{}).Encode(r); err == nil {
 			t.Errorf("encoded record %d", i)
 		}
 	}
@@ -177,7 +177,7 @@ func TestBadRecords(t *testing.T) {
 func TestSizeLimit(t *testing.T) {
 	r, codec := storagetest.Sample(web, 1), release.Codec{MaxBytes: 1 << 16}
 	r.Notes = strings.Repeat("a", 1<<20)
-	payload := ok(release.Encode(r))
+	payload := ok(release.Codec{}.Encode(r))
 	_, encodeErr := codec.Encode(r)
 	_, decodeErr := codec.Decode(payload)
 	_, summaryErr := codec.Summarize(bytes.NewReader(payload))
@@ -205,7 +205,7 @@ func FuzzDecode(f *testing.F) {
 		}
 		_, _ = r.Chart.Content()
 		_, _ = codec.Join(r, nil)
-		saved, err := release.Encode(r)
+		saved, err := release.Codec{}.Encode(r)
 		if err != nil {
 			return // such as a time zone that Go reads but does not write
 		}
@@ -217,7 +217,7 @@ func FuzzDecode(f *testing.F) {
 }
 
 func ExampleDecode() {
-	payload, err := release.Encode(&release.Release{
+	payload, err := release.Codec{}.Encode(&release.Release{
 		Key: release.Key{Namespace: "shop", Name: "web"}, Revision: 3, Status: release.Deployed,
 		Values: map[string]any{"replicas": 2},
 	})
@@ -249,7 +249,7 @@ func TestSummarizeFindsTheRecordsOwnNamespace(t *testing.T) {
 func TestSummarizeReadsOnlyTheBeginningOfOurRecords(t *testing.T) {
 	r := storagetest.Sample(web, 1)
 	r.Manifest = storagetest.Noise(1, 1<<20)
-	payload := ok(release.Encode(r))
+	payload := ok(release.Codec{}.Encode(r))
 	if s, err := (release.Codec{}).Summarize(bytes.NewReader(payload[:len(payload)/8])); err != nil || s.Namespace != web.Namespace {
 		t.Errorf("got %q, %v", s.Namespace, err)
 	}

@@ -103,7 +103,7 @@ func TestJoinRefusesDamage(t *testing.T) {
 
 func TestWhatFitsWhenCompressedHardIsWhole(t *testing.T) {
 	r := realistic()
-	if _, parts := split(t, r, len(ok(release.Encode(r)))-1); len(parts) > 0 {
+	if _, parts := split(t, r, len(ok((release.Codec{}).Encode(r)))-1); len(parts) > 0 {
 		t.Errorf("%d parts", len(parts))
 	}
 }
@@ -153,7 +153,7 @@ func realistic() *release.Release {
 
 func BenchmarkRecord(b *testing.B) {
 	r := realistic()
-	payload, content := ok(release.Encode(r)), ok(r.Chart.Content())
+	payload, content := ok(release.Codec{}.Encode(r)), ok(r.Chart.Content())
 	for _, c := range []struct {
 		name string
 		run  func()
@@ -161,9 +161,9 @@ func BenchmarkRecord(b *testing.B) {
 		{"EncodeNew", func() {
 			fresh := *r
 			fresh.Chart = release.NewChart(r.Chart.Metadata, content)
-			ok(release.Encode(&fresh))
+			ok(release.Codec{}.Encode(&fresh))
 		}},
-		{"EncodeAgain", func() { ok(release.Encode(r)) }},
+		{"EncodeAgain", func() { ok(release.Codec{}.Encode(r)) }},
 		{"Decode", func() { ok(release.Decode(payload)) }},
 		{"Summarize", func() { ok(release.Codec{}.Summarize(bytes.NewReader(payload))) }},
 	} {

@@ -144,7 +144,7 @@ func (m *Memory) write(ctx context.Context, r *release.Release, update bool) err
 	if r.Incomplete() {
 		return revisionError(r.Key, r.Revision, release.ErrIncomplete)
 	}
-	payload, err := release.Encode(r)
+	payload, err := release.Codec{}.Encode(r)
 	if err != nil {
 		return err
 	}

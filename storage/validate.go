@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/storage/internal/systemlabel"
 )
 
 // Validate checks what every store demands of a record before writing it. The
@@ -34,7 +35,7 @@ func Validate(r *release.Release) error {
 func ValidateLabels(labels map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
 		problems := append(validation.IsQualifiedName(name), validation.IsValidLabelValue(labels[name])...)
-		if release.IsSystemLabel(name) {
+		if systemlabel.Is(name) {
 			problems = append(problems, "the name is reserved")
 		}
 		if len(problems) > 0 {

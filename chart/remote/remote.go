@@ -11,15 +11,6 @@ import (
 	"time"
 )
 
-// Defaults for the zero fields of [Options].
-const (
-	DefaultAttempts        = 4
-	DefaultRetryDelay      = 250 * time.Millisecond
-	DefaultStallTimeout    = time.Minute
-	DefaultMaxArchiveBytes = 100 << 20
-	DefaultMaxIndexBytes   = 256 << 20
-)
-
 // Options says how to use the network. The zero value is ready to use.
 type Options struct {
 	// HTTPClient sends the requests; it is not modified. The TLS settings of
@@ -32,18 +23,19 @@ type Options struct {
 	// a scheme in lower case, such as "s3" or "git+https".
 	Fetchers map[string]Fetcher
 	// Attempts is how often to try after a dropped connection, a stall, or an
-	// answer such as 429 or 503. One turns retries off.
+	// answer such as 429 or 503. The default is 4, and 1 turns retries off.
 	Attempts int
-	// RetryDelay is the wait before the second attempt, give or take a quarter,
-	// and doubles after it.
-	// A server's Retry-After lengthens it, to 30 seconds at most.
+	// RetryDelay is the wait before the second attempt, give or take a quarter, and
+	// doubles after it. The default is 250 ms. A server's Retry-After lengthens it, to
+	// 30 seconds at most.
 	RetryDelay time.Duration
 	// StallTimeout ends an attempt in which no byte has moved for this long.
-	// The context bounds the whole call.
+	// The default is one minute. The context bounds the whole call.
 	StallTimeout time.Duration
-	// MaxArchiveBytes limits a chart archive as downloaded.
+	// MaxArchiveBytes limits a chart archive as downloaded. The default is 100 MiB.
 	MaxArchiveBytes int64
-	// MaxIndexBytes limits a repository index, after decompression.
+	// MaxIndexBytes limits a repository index, after decompression. The default is
+	// 256 MiB.
 	MaxIndexBytes int64
 	// OnProgress is called during downloads of indexes and archives. Downloads that
 	// run in parallel call it concurrently.

@@ -27,8 +27,8 @@ type Repository struct {
 	Access remote.Access
 }
 
-// IndexPath returns where Helm keeps the repository's index under dir.
-func (r Repository) IndexPath(dir string) (string, error) {
+// indexPath returns where Helm keeps the repository's index under dir.
+func (r Repository) indexPath(dir string) (string, error) {
 	if err := validateName(r.Name); err != nil {
 		return "", err
 	}
@@ -42,7 +42,7 @@ func (r Repository) namesPath(dir string) string { return filepath.Join(dir, r.N
 
 // RemoveIndex deletes what [Client.SaveIndex] wrote under dir, if anything.
 func (r Repository) RemoveIndex(dir string) error {
-	index, err := r.IndexPath(dir)
+	index, err := r.indexPath(dir)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (c *Client) SaveIndex(ctx context.Context, dir string) error {
 	if c == nil || c.transfer == nil {
 		return errNoClient
 	}
-	path, err := c.repository.IndexPath(dir)
+	path, err := c.repository.indexPath(dir)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (c *Client) SavedIndex(ctx context.Context, dir string, names ...string) (*
 	if c == nil || c.transfer == nil {
 		return nil, errNoClient
 	}
-	path, err := c.repository.IndexPath(dir)
+	path, err := c.repository.indexPath(dir)
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func SearchSaved(ctx context.Context, dir string, repositories []Repository, ter
 	}
 	indexes := map[string]*Index{}
 	for _, r := range repositories {
-		path, err := r.IndexPath(dir)
+		path, err := r.indexPath(dir)
 		if err == nil {
 			indexes[r.Name], err = readFile(ctx, path, q.selector(r.Name))
 		}

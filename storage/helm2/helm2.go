@@ -10,11 +10,11 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
+	"github.com/fairlead-sdk/fairlead/internal/helm2record"
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
@@ -116,7 +116,7 @@ func (s *Store) List(ctx context.Context) ([]Record, error) {
 		for _, m := range items {
 			revision, _ := strconv.Atoi(m.Labels["VERSION"]) // Get reports a label that is wrong
 			records = append(records, Record{Release: cmp.Or(m.Labels["NAME"], m.Name), Revision: revision,
-				Status: statusOf(m.Labels["STATUS"]), Kind: kind, object: m})
+				Status: helm2record.Status(m.Labels["STATUS"]), Kind: kind, object: m})
 		}
 	}
 	slices.SortStableFunc(records, func(a, b Record) int {
@@ -125,19 +125,8 @@ func (s *Store) List(ctx context.Context) ([]Record, error) {
 	return records, nil
 }
 
-func statusOf(label string) release.Status {
-	switch word := strings.ReplaceAll(strings.ToLower(label), "_", "-"); {
-	case word == "deleted":
-		return release.Uninstalled
-	case word == "deleting":
-		return release.Uninstalling
-	case slices.Contains(statuses, word):
-		return release.Status(word)
-	}
-	return release.Unknown
-}
-
-// Get reads a listed record, as [Decode] does. It fails with
+// Get reads a listed record as a Helm 3 record with the same revision, manifest,
+// values and hooks, and without subcharts. It fails with
 // [storage.ErrNotFound], or a *[storage.CorruptError] whose key holds Tiller's
 // namespace.
 func (s *Store) Get(ctx context.Context, record Record) (*release.Release, error) {
@@ -157,7 +146,7 @@ func (s *Store) Get(ctx context.Context, record Record) (*release.Release, error
 	var r *release.Release
 	payload, err := stored.Bytes(kubeobject.Record)
 	if err == nil {
-		r, err = Decode(payload)
+		r, err = helm2record.Decode(payload)
 	}
 	if err == nil && (r.Name != record.Release || r.Revision != record.Revision) {
 		err = fmt.Errorf("it holds revision %d of %q, which does not match its labels", r.Revision, r.Name)

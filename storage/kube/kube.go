@@ -25,6 +25,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
+	"github.com/fairlead-sdk/fairlead/storage/internal/systemlabel"
 )
 
 // Options configure a Store. The zero value gives Helm's default, Secrets.
@@ -115,7 +116,7 @@ func failure(doing string, key release.Key, revision int, err error) error {
 
 func userLabels(all map[string]string) map[string]string {
 	labels := maps.Clone(all)
-	maps.DeleteFunc(labels, func(name, _ string) bool { return release.IsSystemLabel(name) })
+	maps.DeleteFunc(labels, func(name, _ string) bool { return systemlabel.Is(name) })
 	if len(labels) == 0 {
 		return nil
 	}

@@ -247,7 +247,7 @@ func TestDeletedLockIsLost(t *testing.T) {
 
 func TestRecordStatesItsOwnNamespace(t *testing.T) {
 	f := setUp(t)
-	payload, err := release.Encode(storagetest.Sample(release.Key{Namespace: "production", Name: "web"}, 1))
+	payload, err := release.Codec{}.Encode(storagetest.Sample(release.Key{Namespace: "production", Name: "web"}, 1))
 	must(t, err)
 	for _, name := range []string{"sh.helm.release.v1.web.v1", "sh.helm.release.v1.web.v1-backup"} {
 		_, err = f.secrets.Create(t.Context(), &corev1.Secret{Data: map[string][]byte{"release": payload},

@@ -13,6 +13,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/writegate"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
+	"github.com/fairlead-sdk/fairlead/storage/internal/systemlabel"
 )
 
 const (
@@ -36,7 +37,7 @@ func wrap(doing string, key release.Key, revision int, err error) error {
 }
 
 func withoutSystem(labels map[string]string) map[string]string {
-	if maps.DeleteFunc(labels, func(name, _ string) bool { return release.IsSystemLabel(name) }); len(labels) > 0 {
+	if maps.DeleteFunc(labels, func(name, _ string) bool { return systemlabel.Is(name) }); len(labels) > 0 {
 		return labels
 	}
 	return nil

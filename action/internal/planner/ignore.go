@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
-	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
@@ -20,7 +20,9 @@ func markRemovedAutoscalers(d *draft) {
 	}
 	staying := autoscalers(d.wanted)
 	for _, o := range d.wanted {
-		scales := func(autoscaler *plan.Object) bool { return apply.Scales(autoscaler.Desired, o.Ref) }
+		scales := func(autoscaler *plan.Object) bool {
+			return autoscaler.Desired != nil && kinds.Scales(autoscaler.Desired.Object, o.Ref.Kind, o.Ref.Namespace, o.Ref.Name)
+		}
 		o.AutoscalerRemoved = slices.ContainsFunc(removed, scales) && !slices.ContainsFunc(staying, scales)
 	}
 }

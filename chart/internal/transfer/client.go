@@ -34,11 +34,11 @@ type Client struct {
 // WithDefaults fills in the zero fields of opts. Clients made from the result
 // share their connections.
 func WithDefaults(opts remote.Options) remote.Options {
-	opts.Attempts = cmp.Or(max(opts.Attempts, 0), remote.DefaultAttempts)
-	opts.RetryDelay = cmp.Or(max(opts.RetryDelay, 0), remote.DefaultRetryDelay)
-	opts.StallTimeout = cmp.Or(max(opts.StallTimeout, 0), remote.DefaultStallTimeout)
-	opts.MaxArchiveBytes = cmp.Or(max(opts.MaxArchiveBytes, 0), remote.DefaultMaxArchiveBytes)
-	opts.MaxIndexBytes = cmp.Or(max(opts.MaxIndexBytes, 0), remote.DefaultMaxIndexBytes)
+	opts.Attempts = cmp.Or(max(opts.Attempts, 0), 4)
+	opts.RetryDelay = cmp.Or(max(opts.RetryDelay, 0), 250*time.Millisecond)
+	opts.StallTimeout = cmp.Or(max(opts.StallTimeout, 0), time.Minute)
+	opts.MaxArchiveBytes = cmp.Or(max(opts.MaxArchiveBytes, 0), 100<<20)
+	opts.MaxIndexBytes = cmp.Or(max(opts.MaxIndexBytes, 0), 256<<20)
 	opts.Fetchers = maps.Clone(opts.Fetchers)
 	var client http.Client
 	if opts.HTTPClient != nil {

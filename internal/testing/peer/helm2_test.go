@@ -18,8 +18,8 @@ import (
 	hapi "k8s.io/helm/pkg/proto/hapi/release"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/internal/helm2record"
 	"github.com/fairlead-sdk/fairlead/release"
-	"github.com/fairlead-sdk/fairlead/storage/helm2"
 )
 
 func tillerTime(n int) time.Time { return time.Date(2019, 12, 1, n, 0, 0, n, time.UTC) }
@@ -67,7 +67,7 @@ func tillerPayload(t *testing.T, r *hapi.Release) []byte {
 }
 
 func decodeTiller(t *testing.T, payload []byte) *release.Release {
-	r, err := helm2.Decode(payload)
+	r, err := helm2record.Decode(payload)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,7 +93,7 @@ func TestHelm2Decoder(t *testing.T) {
 			{Name: "smoke", Kind: "Pod", Events: []string{"test"}, LastRun: release.HookRun{StartedAt: tillerTime(6), CompletedAt: tillerTime(7), Phase: "Failed"}},
 		},
 	}
-	golden, err := os.ReadFile("../../../storage/helm2/testdata/payload")
+	golden, err := os.ReadFile("../../../internal/helm2record/testdata/payload")
 	if err != nil {
 		t.Fatal(err)
 	}

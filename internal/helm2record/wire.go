@@ -1,4 +1,4 @@
-package helm2
+package helm2record
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package helm2_test
+package helm2record_test
 
 import (
 	"bytes"
@@ -11,12 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/client-go/rest"
-
+	"github.com/fairlead-sdk/fairlead/internal/helm2record"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testtiller"
 	"github.com/fairlead-sdk/fairlead/release"
-	"github.com/fairlead-sdk/fairlead/storage"
-	"github.com/fairlead-sdk/fairlead/storage/helm2"
 )
 
 func read(t testing.TB, name string) []byte {
@@ -29,7 +26,7 @@ func read(t testing.TB, name string) []byte {
 
 // The payload was encoded with Helm 2.17's own types, in internal/testing/peer.
 func TestGolden(t *testing.T) {
-	r, err := helm2.Decode(read(t, "payload"))
+	r, err := helm2record.Decode(read(t, "payload"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +51,7 @@ func TestBadRecords(t *testing.T) {
 		valid + text(4, text(1, "key: 'hunter2")):  "values",
 		strings.Repeat(number(20, 1), 300_000):     "over",
 	} {
-		_, err := helm2.Decode(base64.StdEncoding.AppendEncode(nil, []byte(message)))
+		_, err := helm2record.Decode(base64.StdEncoding.AppendEncode(nil, []byte(message)))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -67,18 +64,8 @@ func TestSizeLimit(t *testing.T) {
 	if _, err := w.Write(make([]byte, 1<<20)); err != nil || w.Close() != nil {
 		t.Fatal(err)
 	}
-	_, err := helm2.Decode(base64.StdEncoding.AppendEncode(nil, bytes.Repeat(member.Bytes(), 500)))
+	_, err := helm2record.Decode(base64.StdEncoding.AppendEncode(nil, bytes.Repeat(member.Bytes(), 500)))
 	if !errors.As(err, new(*release.TooLargeError)) {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestOnlyListedRecordsAreTouched(t *testing.T) {
-	store, err := helm2.New(&rest.Config{Host: "http://127.0.0.1:1"}, helm2.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := store.Delete(t.Context(), helm2.Record{Release: "web", Kind: helm2.ConfigMap}); !errors.Is(err, storage.ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -92,11 +79,11 @@ func FuzzDecode(f *testing.F) {
 	seed, _ := io.ReadAll(unzipped) // TestGolden checks the file
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, message []byte) {
-		r, err := helm2.Decode(base64.StdEncoding.AppendEncode(nil, message))
+		r, err := helm2record.Decode(base64.StdEncoding.AppendEncode(nil, message))
 		if err != nil {
 			return
 		}
-		payload, err := release.Encode(r)
+		payload, err := release.Codec{}.Encode(r)
 		if err == nil {
 			_, err = release.Decode(payload)
 		}

@@ -1,4 +1,5 @@
-package helm2
+// Package helm2record decodes the release records that Tiller wrote.
+package helm2record
 
 import (
 	"bytes"
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
@@ -140,4 +142,17 @@ func readValues(config message, what string) map[string]any {
 		return nil
 	}
 	return values
+}
+
+// Status translates the STATUS label of a record.
+func Status(label string) release.Status {
+	switch word := strings.ReplaceAll(strings.ToLower(label), "_", "-"); {
+	case word == "deleted":
+		return release.Uninstalled
+	case word == "deleting":
+		return release.Uninstalling
+	case slices.Contains(statuses, word):
+		return release.Status(word)
+	}
+	return release.Unknown
 }
