@@ -1,7 +1,6 @@
 package kubeapi
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -39,7 +38,7 @@ func statusError(reply *http.Response) error {
 		return err
 	}
 	var status metav1.Status
-	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
+	if Decode(body, &status) != nil || status.Kind != "Status" {
 		status = metav1.Status{
 			Status:  metav1.StatusFailure,
 			Message: fmt.Sprintf("the server answered %d %s: %.200s", reply.StatusCode, http.StatusText(reply.StatusCode), strings.TrimSpace(string(body))),

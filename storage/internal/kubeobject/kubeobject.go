@@ -3,7 +3,6 @@
 package kubeobject
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -13,8 +12,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/fairlead-sdk/fairlead/internal/jsonscan"
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/storage"
 )
@@ -25,10 +25,11 @@ type Client struct {
 	ConfigMaps bool
 }
 
-// These ask the server to leave the data out of its reply.
+// Reads ask for protobuf, in which the server sends a record for a third of the
+// work that JSON takes. A list leaves the data out.
 const (
-	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+	acceptObject       = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	acceptMetadataList = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," + kubeapi.AcceptMetadataList
 )
 
 // Metadata is what stores use of an object's metadata.
@@ -111,25 +112,23 @@ func (o Client) body(obj Object) []byte {
 	return append(body, '}')
 }
 
+func metadataOf(m *metav1.ObjectMeta) Metadata {
+	return Metadata{Name: m.Name, Namespace: m.Namespace, UID: string(m.UID), ResourceVersion: m.ResourceVersion,
+		CreationTimestamp: m.CreationTimestamp.UTC(), Labels: m.Labels, Annotations: m.Annotations}
+}
+
 func readMetadata(reply kubeapi.Response, err error) (Metadata, error) {
-	if err != nil {
-		return Metadata{}, err
-	}
-	var m Metadata
-	text, err := jsonscan.Find(reply.Body, "metadata")
+	var object metav1.PartialObjectMetadata
 	if err == nil {
-		err = json.Unmarshal(text, &m)
+		err = kubeapi.Decode(reply.Body, &object)
 	}
-	if err != nil {
-		return m, fmt.Errorf("the server's reply: %w", err)
-	}
-	return m, nil
+	return metadataOf(&object.ObjectMeta), err
 }
 
 // Create also reports whether an earlier try may have taken effect.
 func (o Client) Create(ctx context.Context, obj Object) (Metadata, bool, error) {
 	reply, err := o.API.Do(ctx, kubeapi.Request{Method: http.MethodPost, Path: o.path(obj.Namespace, ""),
-		Body: o.body(obj), Accept: acceptMetadata, Urgent: obj.Urgent})
+		Body: o.body(obj), Accept: kubeapi.AcceptMetadata, Urgent: obj.Urgent})
 	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, "NamespaceTerminating") {
 		err = fmt.Errorf("%w: %w", storage.ErrNoNamespace, err)
 	}
@@ -140,7 +139,7 @@ func (o Client) Create(ctx context.Context, obj Object) (Metadata, bool, error) 
 // Update is unconditional unless obj has a resourceVersion.
 func (o Client) Update(ctx context.Context, obj Object) (Metadata, error) {
 	return readMetadata(o.API.Do(ctx, kubeapi.Request{Method: http.MethodPut, Path: o.path(obj.Namespace, obj.Name),
-		Body: o.body(obj), Accept: acceptMetadata, Urgent: obj.Urgent, Once: obj.Urgent}))
+		Body: o.body(obj), Accept: kubeapi.AcceptMetadata, Urgent: obj.Urgent, Once: obj.Urgent}))
 }
 
 // Delete removes the object if it has m's UID and resourceVersion, where those
@@ -177,13 +176,13 @@ func (o Client) List(ctx context.Context, namespace, selector string, opts ReadO
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	var list struct{ Items []struct{ Metadata Metadata } }
-	if err := json.Unmarshal(reply.Body, &list); err != nil {
-		return nil, time.Time{}, fmt.Errorf("the server's reply: %w", err)
+	var list metav1.PartialObjectMetadataList
+	if err := kubeapi.Decode(reply.Body, &list); err != nil {
+		return nil, time.Time{}, err
 	}
 	items := make([]Metadata, len(list.Items))
-	for i, item := range list.Items {
-		items[i] = item.Metadata
+	for i := range list.Items {
+		items[i] = metadataOf(&list.Items[i].ObjectMeta)
 	}
 	now, err := http.ParseTime(reply.Header.Get("Date"))
 	if err != nil {
@@ -192,11 +191,10 @@ func (o Client) List(ctx context.Context, namespace, selector string, opts ReadO
 	return items, now, nil
 }
 
-// Stored is an object as read, with its value still encoded.
+// Stored is an object as read.
 type Stored struct {
 	Metadata
-	from Client
-	json []byte
+	data map[string][]byte
 }
 
 // ReadOptions adjust a read. The zero value reads the latest state.
@@ -218,29 +216,21 @@ func (opts ReadOptions) request(path string) kubeapi.Request {
 // Get reads an object.
 func (o Client) Get(ctx context.Context, namespace, name string, opts ReadOptions) (Stored, error) {
 	request := opts.request(o.path(namespace, name))
-	request.Packed = true
+	request.Accept, request.Packed = acceptObject, true
 	reply, err := o.API.Do(ctx, request)
-	m, err := readMetadata(reply, err)
-	return Stored{Metadata: m, from: o, json: reply.Body}, err
+	if err != nil {
+		return Stored{}, err
+	}
+	object := wireObject{configMap: o.ConfigMaps, values: map[string][]byte{}}
+	err = kubeapi.Decode(reply.Body, &object)
+	return Stored{metadataOf(&object.ObjectMeta), object.values}, err
 }
 
 // Bytes returns the value of a field.
 func (s Stored) Bytes(f Field) ([]byte, error) {
-	member, encoded := s.from.location(f)
-	value, err := jsonscan.Find(s.json, member, string(f))
-	if err != nil || len(value) < 2 {
+	value, ok := s.data[string(f)]
+	if !ok {
 		return nil, fmt.Errorf("object %s has no key %q", s.Name, f)
 	}
-	text := value[1 : len(value)-1]
-	if bytes.IndexByte(text, '\\') >= 0 {
-		var unquoted string
-		if err := json.Unmarshal(value, &unquoted); err != nil {
-			return nil, err
-		}
-		text = []byte(unquoted)
-	}
-	if !encoded {
-		return text, nil
-	}
-	return base64.StdEncoding.AppendDecode(nil, text)
+	return value, nil
 }
