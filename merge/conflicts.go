@@ -38,6 +38,7 @@ func Conflicts(live, desired map[string]any, manager string, opts Options) ([]Co
 		f.untracked = new(untrackedOwner(asString(desired["apiVersion"])))
 	}
 	others := slices.DeleteFunc(records, func(r record) bool { return r.applies(manager) })
+	others = slices.Grow(others, usualDepth*len(others)) // for recordsBelow
 	return f.object(s.root, s.ownable(desired, live), s.ownable(live, live), others, nil), nil
 }
 
@@ -58,8 +59,10 @@ func (f *conflictFinder) object(n *node, desired, live map[string]any, owners []
 		found = f.value(n.child(name), want, have, recordsBelow(owners, "f:"+name), found)
 		f.at.pop()
 	}
-	if added := found[start:]; len(desired) > 1 {
-		slices.SortStableFunc(added, func(a, b Conflict) int { return strings.Compare(a.Path.steps[depth].name, b.Path.steps[depth].name) })
+	// Those of one field are together, so equal ends mean that there is only one.
+	byName := func(a, b Conflict) int { return strings.Compare(a.Path.steps[depth].name, b.Path.steps[depth].name) }
+	if added := found[start:]; len(added) > 1 && byName(added[0], added[len(added)-1]) != 0 {
+		slices.SortStableFunc(added, byName)
 	}
 	return found
 }
@@ -68,6 +71,9 @@ func (f *conflictFinder) list(n *node, desired, liveItems []any, owners []record
 	live := n.index(liveItems)
 	repeats := slices.ContainsFunc(live.ids, func(id string) bool { return firstOfItsKey(id) != id })
 	for i, want := range desired {
+		if len(found) == cap(found) {
+			found = slices.Grow(found, len(found)) // append grows a long slice by only a quarter
+		}
 		if blanksKey(n, asMap(want)) {
 			continue
 		}

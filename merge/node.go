@@ -96,14 +96,18 @@ func (n *node) keyValue(item map[string]any, key string) any {
 // It is empty for an item that has none of the keys.
 func (n *node) id(item any) string {
 	var buffer [96]byte
+	return string(n.appendID(buffer[:0], item))
+}
+
+func (n *node) appendID(out []byte, item any) []byte {
 	if n.set {
-		return string(appendJSON(append(buffer[:0], "v:"...), item))
+		return appendJSON(append(out, "v:"...), item)
 	}
 	fields, ok := item.(map[string]any)
 	if !ok {
-		return ""
+		return out
 	}
-	id, separator := append(buffer[:0], "k:"...), byte('{')
+	id, separator := append(out, "k:"...), byte('{')
 	for _, key := range n.keys {
 		if value := n.keyValue(fields, key); value != nil {
 			id = appendJSON(append(appendString(append(id, separator), key), ':'), value)
@@ -111,9 +115,9 @@ func (n *node) id(item any) string {
 		}
 	}
 	if separator == '{' {
-		return ""
+		return out
 	}
-	return string(append(id, '}'))
+	return append(id, '}')
 }
 
 // indexed is a list with its items' identities. Items that share a key are

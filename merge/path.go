@@ -46,6 +46,9 @@ type listKey struct {
 	value any
 }
 
+// usualDepth is more steps than most paths have.
+const usualDepth = 12
+
 // trail is the path of a walk in progress.
 type trail []step
 

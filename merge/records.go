@@ -79,8 +79,11 @@ func isFieldTree(v any) bool {
 }
 
 // recordsBelow returns the records that own something at one child of the
-// place where they stand, moved down to that child.
-func recordsBelow(records []record, id string) (below []record) {
+// place where they stand, moved down to that child. It appends them to records,
+// so a walk uses one slice as a stack: the result lasts until the next call with
+// the same records.
+func recordsBelow(records []record, id string) []record {
+	below := records[len(records):]
 	for _, r := range records {
 		if r.fields = asMap(r.fields[id]); r.fields != nil {
 			below = append(below, r)

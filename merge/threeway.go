@@ -56,7 +56,7 @@ func (m *merger) merge(old, live, desired map[string]any) (map[string]any, error
 	if metadata := asMap(desired["metadata"]); live != nil && asMap(live["metadata"])["name"] != nil && asMap(live["metadata"])["namespace"] == nil {
 		delete(metadata, "namespace") // the server ignores it on a cluster-scoped object
 	}
-	m.live, m.at = live, make(trail, 0, 12)
+	m.live, m.at = live, make(trail, 0, usualDepth)
 	merged := m.object(s.root, s.foldStringData(s.ownable(old, live)), s.foldStringData(live), s.foldStringData(desired))
 	return asMap(deepCopy(merged)), nil
 }
@@ -202,8 +202,7 @@ func (m *merger) list(n *node, oldItems, liveItems, desiredItems []any) []any {
 
 	// Each run starts at an item that live has and takes in the new items after
 	// it. The runs then fill, in desired's order, the places of those items.
-	var runs [][]any
-	var leading []any
+	merged, starts := make([]any, 0, len(desiredItems)), make([]int, 0, len(desiredItems)+1)
 	for i, id := range desired.ids {
 		was, had := old.get(id)
 		have, has := live.get(id)
@@ -213,23 +212,20 @@ func (m *merger) list(n *node, oldItems, liveItems, desiredItems []any) []any {
 			}
 			was = nil
 		}
-		item := m.item(n, i, was, have, desiredItems[i])
-		switch {
-		case has:
-			runs, leading = append(runs, append(leading, item)), nil
-		case len(runs) > 0:
-			runs[len(runs)-1] = append(runs[len(runs)-1], item)
-		default:
-			leading = append(leading, item)
+		if has {
+			starts = append(starts, len(merged))
 		}
+		merged = append(merged, m.item(n, i, was, have, desiredItems[i]))
 	}
+	starts = append(starts, len(merged))
+	done := 0 // the first run also takes in the new items before it
 
 	out := make([]any, 0, max(len(liveItems), len(desiredItems)))
 	vacated, displaced := -1, displacedBy(n, desiredItems)
 	for i, id := range live.ids {
 		switch first := firstOfItsKey(id); {
 		case desired.has(id):
-			out, runs = append(out, runs[0]...), runs[1:]
+			out, done, starts = append(out, merged[done:starts[1]]...), starts[1], starts[1:]
 		case !old.has(id) && !desired.has(first) && !displaced(liveItems[i]):
 			out = append(out, liveItems[i])
 		case vacated < 0:
@@ -237,7 +233,7 @@ func (m *merger) list(n *node, oldItems, liveItems, desiredItems []any) []any {
 		}
 	}
 	// With no item in common, the new ones go where the dropped ones were.
-	return slices.Insert(out, max(vacated, 0), leading...)
+	return slices.Insert(out, max(vacated, 0), merged[done:]...)
 }
 
 // displacedBy returns a function that tells whether a live item has a name that

@@ -3,6 +3,7 @@ package merge
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // validator checks the shape of an object as far down as merging goes. What
@@ -10,15 +11,23 @@ import (
 type validator struct {
 	input      string
 	uniqueKeys bool
-	at         trail
 }
 
 func (v *validator) fail(reason string) error {
-	return &InvalidError{Input: v.input, Path: v.at.path(), Reason: reason}
+	return &InvalidError{Input: v.input, Reason: reason}
+}
+
+// under puts a step before the path of a fault. Paths are built on the way out,
+// so that a sound object costs none.
+func under(s step, err error) error {
+	if fault, ok := errors.AsType[*InvalidError](err); ok {
+		fault.Path.steps = slices.Insert(fault.Path.steps, 0, s)
+	}
+	return err
 }
 
 func validate(s *Schema, object map[string]any, input string, uniqueKeys bool) error {
-	v := validator{input: input, uniqueKeys: uniqueKeys, at: make(trail, 0, 12)}
+	v := validator{input: input, uniqueKeys: uniqueKeys}
 	return v.value(s.root, object)
 }
 
@@ -78,11 +87,9 @@ func (v *validator) value(n *node, value any) error {
 func (v *validator) object(n *node, fields map[string]any) (first error) {
 	var firstName string
 	for name, child := range fields {
-		v.at.pushField(name)
 		if err := v.value(n.child(name), child); err != nil && (first == nil || name < firstName) {
-			first, firstName = err, name
+			first, firstName = under(step{name: name}, err), name
 		}
-		v.at.pop()
 	}
 	return first
 }
@@ -92,20 +99,22 @@ func (v *validator) list(n *node, items []any) (err error) {
 	if v.uniqueKeys {
 		seen = make(map[string]bool, len(items))
 	}
-	for i := 0; i < len(items) && err == nil; i++ {
-		v.at.push(n.step(items[i], i))
-		switch id := n.id(items[i]); {
-		case id == "":
+	var id []byte
+	for i, item := range items {
+		switch id = n.appendID(id[:0], item); {
+		case len(id) == 0:
 			err = v.fail(fmt.Sprintf("the item must be a map with the keys %q", n.keys))
-		case seen[id]:
+		case seen[string(id)]:
 			err = v.fail(listedTwice)
 		default:
-			if seen != nil {
-				seen[id] = true
-			}
-			err = v.value(n.elem, items[i])
+			err = v.value(n.elem, item)
 		}
-		v.at.pop()
+		if err != nil {
+			return under(n.step(item, i), err)
+		}
+		if seen != nil {
+			seen[string(id)] = true
+		}
 	}
-	return err
+	return nil
 }
