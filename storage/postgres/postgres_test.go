@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
+	"github.com/fairlead-sdk/fairlead/internal/testing/testpostgres"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
 	"github.com/fairlead-sdk/fairlead/internal/writegate"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -46,23 +47,23 @@ func open(t *testing.T, connString string, opts postgres.Options) *postgres.Stor
 }
 
 func newConnString(t *testing.T) string {
-	database := newDatabase(t)
-	return connString(server.address, database)
+	database := testpostgres.NewDatabase(t)
+	return testpostgres.ConnString(testpostgres.Address(), database)
 }
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	database := newDatabase(t)
-	direct := connString(server.address, database)
+	database := testpostgres.NewDatabase(t)
+	direct := testpostgres.ConnString(testpostgres.Address(), database)
 	storagetest.Run(t, storagetest.Config{
 		StorageNamespaces: true,
 		Open:              func(t *testing.T) storage.Store { return open(t, direct, postgres.Options{}) },
 		OpenMortal: func(t *testing.T) (storage.Store, func()) {
 			address, stop := relay(t, func([]byte) bool { return false })
-			return open(t, connString(address, database), quick), stop
+			return open(t, testpostgres.ConnString(address, database), quick), stop
 		},
 		Damage: func(t *testing.T, key release.Key, revision int) {
-			must(t, execute(direct, `UPDATE releases_v1 SET body = 'nope' WHERE namespace = $1 AND name = $2 AND version = $3`, key.Namespace, key.Name, revision))
+			must(t, testpostgres.Execute(direct, `UPDATE releases_v1 SET body = 'nope' WHERE namespace = $1 AND name = $2 AND version = $3`, key.Namespace, key.Name, revision))
 		},
 	})
 }
@@ -131,13 +132,13 @@ func TestTakeTurnsWithHelm(t *testing.T) {
 
 func TestLostReplies(t *testing.T) {
 	t.Parallel()
-	database := newDatabase(t)
+	database := testpostgres.NewDatabase(t)
 	var armed atomic.Bool
 	address, _ := relay(t, func(reply []byte) bool { // the end of a statement that changed a row
 		done := bytes.Contains(reply, []byte("SELECT 1\x00")) || bytes.Contains(reply, []byte("INSERT 0 1\x00")) || bytes.Contains(reply, []byte("DELETE 1\x00"))
 		return done && armed.CompareAndSwap(true, false)
 	})
-	store := open(t, connString(address, database), postgres.Options{})
+	store := open(t, testpostgres.ConnString(address, database), postgres.Options{})
 	losing := func(fn func() error) error {
 		armed.Store(true)
 		defer func() {
@@ -203,8 +204,8 @@ func TestLockSurvivesKill(t *testing.T) {
 
 func TestErrorsHideThePassword(t *testing.T) {
 	t.Parallel()
-	newDatabase(t)
-	for _, conn := range []string{"", "postgres://admin:hunter2@[bad/db", "password=hunter2 port='", "postgres://admin:hunter2@" + server.address + "/absent"} {
+	testpostgres.NewDatabase(t)
+	for _, conn := range []string{"", "postgres://admin:hunter2@[bad/db", "password=hunter2 port='", "postgres://admin:hunter2@" + testpostgres.Address() + "/absent"} {
 		if _, err := postgres.Open(t.Context(), conn, postgres.Options{}); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: %v", conn, err)
 		}
@@ -228,14 +229,14 @@ func TestOptionsOfHelmsDriver(t *testing.T) {
 // Behind a pooler, the next transaction may run on another server connection.
 func TestNothingIsKeptInTheSession(t *testing.T) {
 	t.Parallel()
-	database := newDatabase(t)
+	database := testpostgres.NewDatabase(t)
 	var sent atomic.Int32
 	address := inspectRequests(t, func(kind byte, body []byte) {
 		if sent.Add(1); kind == 'P' && body[0] != 0 {
 			t.Errorf("a statement was prepared under a name: %q", body)
 		}
 	})
-	store := open(t, connString(address, database), postgres.Options{})
+	store := open(t, testpostgres.ConnString(address, database), postgres.Options{})
 	held, unlock, err := store.Lock(t.Context(), web, "test")
 	must(t, err)
 	must(t, store.Create(held, storagetest.Sample(web, 1)))
