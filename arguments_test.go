@@ -42,7 +42,7 @@ import (
 
 // publicFuncs leaves out postgres.Open, for which an empty string means libpq's default server.
 var publicFuncs = []any{
-	action.New, action.ReadPlan, migrate.CopyConfig, migrate.New, settings.FromEnv,
+	action.New, action.ReadPlan, action.StoredChart, migrate.CopyConfig, migrate.New, settings.FromEnv,
 	report.MaskRecord, report.Changes, report.Drift, report.Plan, apply.ParseSelector, apply.Chosen, apply.New, apply.RefOf, memcluster.New,
 	chart.Load, chart.LoadArchive, chart.LoadPath, chart.New, chart.Starter, values.From, values.Merge, values.Parse,
 	deps.Resolve, deps.Build, deps.Update, deps.List, fetch.New, fetch.HelmPaths, provenance.LoadKeyring, provenance.ParseKeyring,
@@ -54,7 +54,7 @@ var publicFuncs = []any{
 	render.ParseManifest, render.Assemble, render.Chart, render.Documents, render.Manifests, render.ManifestsPath,
 	render.Labels, render.Annotations, render.OwnedBy, render.MoveImages, render.PinImages, oci.NewImageResolver,
 	render.Objects, render.PostRender, render.ReadManifests, kustomize.Load, kustomize.LoadPath, kustomize.Patches,
-	lint.Chart, lint.Path, lint.Source, storage.Validate, storage.ValidateLabels, helm2.New, kube.New,
+	lint.Chart, lint.Path, lint.Source, storage.Validate, storage.ValidateLabels, storage.ValidateMetadata, helm2.New, kube.New,
 }
 
 // publicTypes have methods. Each is tried as its zero value and as a nil pointer.

@@ -65,8 +65,12 @@ func Assess(change apply.Change) Change {
 	return c
 }
 
-func changeOf(o *plan.Object) Change {
+func changeOf(o *plan.Object, cascade Cascade) Change {
 	change := Assess(*o.Change)
+	if cascade == CascadeOrphan { // a StatefulSet's claims are its dependents, and stay
+		change.Takes = nil
+		change.Risk = riskOf(&change)
+	}
 	change.Source = o.From.Source
 	change.Takes = slices.SortedFunc(slices.Values(slices.Concat(change.Takes, o.Contents.Objects)), dataFirst)
 	if o.Contents.Unknown {

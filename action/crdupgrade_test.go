@@ -103,6 +103,16 @@ func TestADeletedCRDIsDrift(t *testing.T) {
 	r.equal(r.field("Gadget/g", "spec.size"), "1")
 
 	r.kubectl("", "delete", "crd/gizmos."+r.group)
+	r.equal(fmt.Sprint(missing()), "[gizmos]")
+	must(r.client.Repair(t.Context(), r.key, action.RepairOptions{}))(t)
+	r.equal(fmt.Sprint(missing()), "[]")
+
+	record := must(r.client.Get(t.Context(), r.key, 0))(t)
+	record.Chart = release.NewChart(record.Chart.Metadata, must(record.Chart.Content())(t)) // without the subcharts
+	if err := r.client.Store().Update(t.Context(), record); err != nil {
+		t.Fatal(err)
+	}
+	r.kubectl("", "delete", "crd/gizmos."+r.group)
 	r.equal(fmt.Sprint(missing()), "[Gizmo]")
 	_, err := r.client.Repair(t.Context(), r.key, action.RepairOptions{})
 	r.contains(fmt.Sprint(err), "deploy its chart again")

@@ -82,6 +82,9 @@ func (c *Client) Template(ctx context.Context, key release.Key, source render.So
 	if err != nil {
 		return nil, err
 	}
+	if source, err = resolveSource(ctx, source, h); err != nil {
+		return nil, err
+	}
 	in, err := c.deploy(source, opts).Input(ctx, h)
 	if err != nil {
 		return nil, err
@@ -93,7 +96,8 @@ func (c *Client) deploy(source render.Source, opts DeployOptions) desired.Deploy
 	options := planOptions(opts.Apply, opts.Run)
 	options.CRDs, options.CreateNamespace, options.Explain = string(opts.CRDs), opts.CreateNamespace, opts.Explain
 	d := desired.Deploy{Source: source, Values: opts.Values, ReuseValues: opts.ReuseValues, Lookup: opts.Lookup,
-		AlwaysRender: opts.AlwaysRender || opts.ForceRevision, ForceRevision: opts.ForceRevision, Labels: opts.Labels, Sensitive: opts.Sensitive, Options: options}
+		AlwaysRender: opts.AlwaysRender || opts.ForceRevision, ForceRevision: opts.ForceRevision, Sensitive: opts.Sensitive, Options: options,
+		Labels: opts.Labels, Annotations: opts.Annotations, Owners: opts.OwnerReferences}
 	if c != nil {
 		d.Cluster, d.Checks = c.cluster, c.checks
 	}
@@ -110,7 +114,7 @@ func (c *Client) deploymentAfter(earlier desired.Earlier, only Operation, key re
 	deploy := c.deploy(source, opts)
 	deploy.Earlier = earlier
 	r := request{key: key, op: cmp.Or(only, OpUpgrade), options: deploy.Options, approve: opts.Approve, onEvent: opts.OnEvent}
-	if source == nil {
+	if r.invalid = opts.checkFor(only); source == nil {
 		r.invalid = fmt.Errorf("%w: the source is nil", ErrInvalidOptions)
 	}
 	r.desire = func(ctx context.Context, h *history.History) (*desired.State, error) {
@@ -119,6 +123,11 @@ func (c *Client) deploymentAfter(earlier desired.Earlier, only Operation, key re
 			return nil, desired.NotFound(key)
 		case only == OpInstall && last.Revision > 0 && (!opts.Replace || last.Status == release.Deployed):
 			return nil, fmt.Errorf("cannot install %s: %w (revision %d is %s)", key, ErrExists, last.Revision, last.Status)
+		}
+		deploy := deploy
+		var err error
+		if deploy.Source, err = resolveSource(ctx, source, h); err != nil {
+			return nil, err
 		}
 		return deploy.State(ctx, h)
 	}

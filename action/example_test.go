@@ -137,6 +137,38 @@ func ExampleClient_Upgrade() {
 	// <nil>
 }
 
+func ExampleStoredChart() {
+	client, _, _ := installed()
+	source := action.StoredChart(action.StoredChartOptions{})
+	result, err := client.Upgrade(ctx, key, source, action.DeployOptions{Values: replicas(3), ReuseValues: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Release.Revision, result.Changes[0].Fields[0].Path)
+	// Output: 2 spec.replicas
+}
+
+func ExampleApplyOptions_forceReplace() {
+	client, source, _ := installed()
+	opts := action.DeployOptions{Values: replicas(2), Apply: action.ApplyOptions{ForceReplace: true}}
+	for _, change := range ok(client.PlanUpgrade(ctx, key, source, opts)).Changes {
+		fmt.Println(change.Object, change.Action, change.Replaces)
+	}
+	// Output: Deployment default/web update true
+}
+
+func ExampleRunOptions_For() {
+	client, source, _ := installed()
+	run := action.RunOptions{Wait: action.WaitReady, OnFailure: action.RollBackOnFailure}
+	_, err := client.Deploy(ctx, key, source, action.DeployOptions{Run: run})
+	fmt.Println(err)
+	_, err = client.Uninstall(ctx, key, action.UninstallOptions{Run: run.For(action.OpUninstall)})
+	fmt.Println(err)
+	// Output:
+	// <nil>
+	// <nil>
+}
+
 func ExampleClient_PlanDeploy() {
 	client, source, _ := installed()
 	plan, err := client.PlanDeploy(ctx, key, source, action.DeployOptions{Values: replicas(3)})

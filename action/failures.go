@@ -90,7 +90,7 @@ func inputDigest(state *desired.State, token string) string {
 	r, options, sum := state.Record, state.Options, sha256.New()
 	options.Description = ""
 	// It all has a JSON form, since records and saved plans hold it.
-	for _, part := range []any{token, options, r.Labels, r.Values, r.Inputs.Digest} {
+	for _, part := range []any{token, options, r.Labels, r.Annotations, r.OwnerReferences, r.Values, r.Inputs.Digest} {
 		_ = json.NewEncoder(sum).Encode(part)
 	}
 	if r.Inputs.Digest == "" { // a source that has no digest

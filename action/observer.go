@@ -31,6 +31,8 @@ type observer struct {
 	op     Operation
 	result *Result // nil until there is a plan to run
 	warned map[string]bool
+	// cascade is that of the plan that runs.
+	cascade Cascade
 	// secrets are those of the latest plan.
 	secrets func() *redact.Set
 }
@@ -104,7 +106,7 @@ func (o *observer) start(p *Plan) {
 	if o.result != nil {
 		result.Changes = o.result.Changes
 	}
-	o.result = result
+	o.result, o.cascade = result, Cascade(p.state.Options.Cascade)
 }
 
 func (o *observer) finished(err error) {
@@ -123,7 +125,7 @@ func outcome(err error) string {
 }
 
 func (o *observer) Changed(object *plan.Object, made *apply.Change) {
-	for _, change := range changeOf(&plan.Object{Change: made, From: object.From, Contents: object.Contents}).withClaims() {
+	for _, change := range changeOf(&plan.Object{Change: made, From: object.From, Contents: object.Contents}, o.cascade).withClaims() {
 		change = change.masked(o.hidden())
 		o.send(Event{Type: EventChanged, Object: change.Object, Action: change.Action, Message: fmt.Sprintf("%sd %s", strings.ToLower(string(change.Action)), change.Object)},
 			func() bool { o.result.Changes = append(o.result.Changes, change); return true })

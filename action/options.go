@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/chart/values"
@@ -25,6 +27,7 @@ type DeployOptions struct {
 	// ForceRevision adds a revision, and runs hooks, even if nothing changed.
 	ForceRevision bool
 	// Replace lets Install reuse the name of a failed or uninstalled release.
+	// Deploy does so anyway, and Upgrade refuses the option.
 	Replace bool
 	// CreateNamespace creates the release's namespace if it is missing. The
 	// release does not own it.
@@ -34,6 +37,13 @@ type DeployOptions struct {
 	// Labels are set on the release's record, and override those inherited from the
 	// previous revision. The value "null" removes one.
 	Labels map[string]string
+	// Annotations go on the release's record in the same way.
+	Annotations map[string]string
+	// OwnerReferences go on the release's record, so that Kubernetes deletes it
+	// with its owners. Each must be cluster-scoped or in the namespace of the
+	// records. Nil keeps the release's owners, and any other list, even an empty
+	// one, replaces them. The release's objects are not affected.
+	OwnerReferences []metav1.OwnerReference
 	// Sensitive are paths of values, as --set takes them. What is at or below
 	// them is masked like the value of a Secret. Later revisions inherit them.
 	Sensitive []string
@@ -43,7 +53,7 @@ type DeployOptions struct {
 	// MaxFailures is how often one input may fail before [Client.Deploy] gives a
 	// [*TooManyFailuresError] and writes nothing. The default is 3 with
 	// [RollBackOnFailure], and otherwise there is no limit, as with a negative
-	// number. Install, Upgrade and plans are not limited, and are not counted.
+	// number. Install and Upgrade refuse a limit, and plans are not limited.
 	MaxFailures int
 	// RetryToken is any text. Changing it resets the count of failures.
 	RetryToken string
@@ -124,6 +134,13 @@ type ApplyOptions struct {
 	// AdoptOnly and RecreateOnly turn on Adopt and Recreate for the objects that
 	// they choose, and off for the rest.
 	AdoptOnly, RecreateOnly []apply.Selector
+	// ForceReplace replaces each object that differs from the manifest with a PUT.
+	// That removes what others have added, and OnConflict is not asked. Ignored
+	// fields, finalizers, owner references and what Kubernetes itself has set stay.
+	// It does not apply to hooks or to the chart's crds/.
+	ForceReplace bool
+	// ForceReplaceOnly turns it on for the objects that it chooses, and off for the rest.
+	ForceReplaceOnly []apply.Selector
 	// Ignore names fields that are written when their object is created, and left
 	// alone afterwards. The rules are stored with the revision. Nil keeps the
 	// release's rules, and any other list, even an empty one, replaces them. A
@@ -136,7 +153,8 @@ type ApplyOptions struct {
 	NoPreflight bool
 }
 
-// RunOptions say how an operation is carried out.
+// RunOptions say how an operation is carried out. An operation refuses a field that
+// it has no use for; see [RunOptions.For].
 type RunOptions struct {
 	// Wait says what to wait for, besides hooks and CRDs.
 	Wait WaitPolicy
@@ -238,6 +256,7 @@ func planOptions(a ApplyOptions, r RunOptions) plan.Options {
 	return plan.Options{
 		Method: a.Method, Adopt: a.Adopt, Recreate: a.Recreate, Always: a.Always, NoPreflight: a.NoPreflight, OnConflict: a.OnConflict,
 		AdoptOnly: slices.Clone(a.AdoptOnly), RecreateOnly: slices.Clone(a.RecreateOnly), Ignore: slices.Clone(a.Ignore),
+		ForceReplace: a.ForceReplace, ForceReplaceOnly: slices.Clone(a.ForceReplaceOnly),
 		Wait: string(r.Wait), Timeout: r.Timeout, NoHooks: r.NoHooks, OnFailure: string(r.OnFailure),
 		Readiness: r.ReadinessPolicy, StreamLogs: r.StreamLogs,
 		MaxHistory: r.MaxHistory, TakeOver: r.TakeOver, Description: r.Description, DeleteContents: r.DeleteContents,

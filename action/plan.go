@@ -181,7 +181,7 @@ func newPlan(ctx context.Context, state *desired.State, planned *plan.Plan) *Pla
 			p.objects = append(p.objects, o.Ref)
 		}
 		if o.Changes() {
-			change := changeOf(o)
+			change := changeOf(o, Cascade(state.Options.Cascade))
 			var stored *unstructured.Unstructured
 			if len(o.Previous) == 1 { // after a failed attempt, it may be what changed the object
 				stored = o.Previous[0]

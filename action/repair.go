@@ -13,7 +13,7 @@ import (
 
 // Repair restores the live objects to their state in the deployed revision. It
 // runs no hook and adds no revision. It restores a deleted CRD of crds/; if that
-// was a subchart's, which no record holds, it repairs the rest and returns an
+// was a subchart's and the record lacks it, it repairs the rest and returns an
 // error.
 //
 // In an object that the chart reads with lookup, it restores what is missing, but
@@ -45,7 +45,7 @@ func (c *Client) repair(key release.Key, opts RepairOptions) request {
 	if options.OnConflict == nil {
 		options.OnConflict = apply.ForceAll
 	}
-	return request{key: key, op: OpRepair, options: options, approve: opts.Approve, onEvent: opts.OnEvent,
+	return request{key: key, op: OpRepair, options: options, approve: opts.Approve, onEvent: opts.OnEvent, invalid: opts.Run.checkFor(OpRepair),
 		desire: func(ctx context.Context, h *history.History) (*desired.State, error) {
 			state, err := desired.ForRepair(h, options)
 			if err != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
@@ -25,6 +27,8 @@ type planBody struct {
 	Record  *release.Release  `json:"record"`
 	Labels  map[string]string `json:"labels,omitempty"`
 	CRDs    []savedCRD        `json:"crds,omitempty"`
+	// Owners are the record's owner references.
+	Owners []metav1.OwnerReference `json:"owners,omitempty"`
 	// SharedKinds are those that crds/ defines, also where it is skipped.
 	SharedKinds []string        `json:"sharedKinds,omitempty"`
 	Objects     []apply.Ref     `json:"objects,omitempty"`
@@ -54,7 +58,7 @@ func (p *Plan) Save(w io.Writer) error {
 	}
 	state, report := p.state, p.WithSecrets()
 	report.Operation, report.Key, report.NewRevision, report.Method = Operation(state.Verb), state.Record.Key, state.NewRevision, state.Options.Method
-	body := planBody{Plan: report, History: p.basis, Yielded: p.yielded, Record: state.Record, Labels: state.Record.Labels,
+	body := planBody{Plan: report, History: p.basis, Yielded: p.yielded, Record: state.Record, Labels: state.Record.Labels, Owners: state.Record.OwnerReferences,
 		SharedKinds: state.SharedKinds(), Objects: p.objects, Cluster: p.cluster, Options: state.Options, Hidden: p.hiddenIn(report)}
 	for i, crd := range state.CRDs {
 		if i == 0 || crd.Text != state.CRDs[i-1].Text { // the items of a List share their text
@@ -86,7 +90,7 @@ func (b planBody) open() (p *Plan, err error) {
 	if p = b.Plan; p == nil || b.Record == nil {
 		return nil, errors.New("it holds no plan")
 	}
-	b.Record.Key, b.Record.Labels, b.Options.Method = p.Key, b.Labels, p.Method
+	b.Record.Key, b.Record.Labels, b.Record.OwnerReferences, b.Options.Method = p.Key, b.Labels, b.Owners, p.Method
 	state := &desired.State{Verb: desired.Verb(p.Operation), Record: b.Record, NewRevision: p.NewRevision, SkippedKinds: b.SharedKinds,
 		Warnings: p.Warnings, DroppedValues: p.DroppedValues, Options: b.Options}
 	if state.Verb != desired.Uninstall {

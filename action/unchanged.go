@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
@@ -36,7 +37,7 @@ func (c *Client) unchangedDrift(ctx context.Context, key release.Key) *Drift {
 // unchangedPlan returns the empty plan of deploying a watched release again, or nil.
 func (c *Client) unchangedPlan(ctx context.Context, key release.Key, d desired.Deploy) *Plan {
 	options := d.Options
-	if d.ForceRevision || options.Always {
+	if d.ForceRevision || options.Always || options.ForceReplace || len(options.ForceReplaceOnly) > 0 { // what others add is no drift
 		return nil
 	}
 	r, v := c.monitor.unchanged(ctx, key)
@@ -65,6 +66,7 @@ type packedRecord struct {
 	payload []byte
 	key     release.Key
 	labels  map[string]string
+	owners  []metav1.OwnerReference
 }
 
 // pack returns nil for a record that is over the default limit on size.
@@ -73,13 +75,13 @@ func pack(r *release.Release) *packedRecord {
 	if err != nil {
 		return nil
 	}
-	return &packedRecord{slices.Clone(payload), r.Key, r.Labels}
+	return &packedRecord{slices.Clone(payload), r.Key, r.Labels, r.OwnerReferences}
 }
 
 func (p *packedRecord) unpack() (*release.Release, error) {
 	r, err := release.Codec{}.Decode(p.payload)
 	if err == nil {
-		r.Key, r.Labels = p.key, maps.Clone(p.labels)
+		r.Key, r.Labels, r.OwnerReferences = p.key, maps.Clone(p.labels), slices.Clone(p.owners)
 	}
 	return r, err
 }

@@ -22,7 +22,7 @@ func (c *Client) PlanUninstall(ctx context.Context, key release.Key, opts Uninst
 func uninstallation(key release.Key, opts UninstallOptions) request {
 	options := planOptions(ApplyOptions{NoPreflight: opts.NoPreflight}, opts.Run)
 	options.KeepHistory, options.Cascade, options.DeleteHooks = opts.KeepHistory, string(opts.Cascade), opts.DeleteHooks
-	return request{key: key, op: OpUninstall, options: options, approve: opts.Approve, onEvent: opts.OnEvent,
+	return request{key: key, op: OpUninstall, options: options, approve: opts.Approve, onEvent: opts.OnEvent, invalid: opts.Run.checkFor(OpUninstall),
 		desire: func(_ context.Context, h *history.History) (*desired.State, error) {
 			return desired.ForUninstall(h, options)
 		}}

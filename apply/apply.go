@@ -30,6 +30,9 @@ type ApplyOptions struct {
 	// AdoptOnly and RecreateOnly turn on Adopt and Recreate for the objects that
 	// they choose, and off for the rest.
 	AdoptOnly, RecreateOnly []Selector
+	// ForceReplace is as in a Request, and ForceReplaceOnly limits it likewise.
+	ForceReplace     bool
+	ForceReplaceOnly []Selector
 	// Ignore is as in a Request.
 	Ignore []IgnoreRule
 }
@@ -49,7 +52,7 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 	if err := c.ready(); err != nil {
 		return nil, err
 	}
-	for _, selector := range slices.Concat(opts.AdoptOnly, opts.RecreateOnly) {
+	for _, selector := range slices.Concat(opts.AdoptOnly, opts.RecreateOnly, opts.ForceReplaceOnly) {
 		if err := selector.Validate(); err != nil {
 			return nil, fmt.Errorf("apply: %w", err)
 		}

@@ -50,6 +50,10 @@ type Request struct {
 	// PersistentVolumeClaim or PersistentVolume. A StatefulSet with a larger size
 	// in a claim template keeps its pods, and its claims are grown.
 	Recreate bool
+	// ForceReplace replaces the live object with Desired, in a PUT. That removes
+	// what others have added, and OnConflict is not asked. Ignored fields,
+	// finalizers, owner references and what Kubernetes itself has set stay.
+	ForceReplace bool
 	// Ignore holds rules for fields to leave alone once the object exists. Rules
 	// that select other objects have no effect.
 	Ignore []IgnoreRule
@@ -172,6 +176,8 @@ type Change struct {
 	// Claims are the volume claims that grow with a recreated StatefulSet.
 	// Committing the StatefulSet's change commits them too.
 	Claims []*Change `json:"claims,omitempty"`
+	// Replaces reports that an Update is a PUT of the whole object.
+	Replaces bool `json:"replaces,omitempty"`
 	// Restarts reports that a workload's pods will be replaced.
 	Restarts bool `json:"restarts,omitempty"`
 	// Live is the object that the plan is based on: the Request's, or a newer one.

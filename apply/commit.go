@@ -72,6 +72,9 @@ func (c *Client) Write(ctx context.Context, change *Change) (*Change, error) {
 		}
 		if errors.Is(err, errPatched) {
 			p, request.Previous = nil, []*unstructured.Unstructured{request.Desired}
+			if change.Replaces {
+				request.ForceReplace, request.OnConflict = false, ForceAll
+			}
 		}
 		if !isStale(err) && !unforeseen {
 			return nil, err
@@ -91,7 +94,7 @@ const (
 
 func asMade(planned, last *Change, answer reply) *Change {
 	made := *last
-	if last.Action == Unchanged || planned.steps.patch != nil { // an earlier write has made the change
+	if last.Action == Unchanged || planned.steps.patch != nil || planned.Replaces { // an earlier write has made the change
 		made = *planned
 	}
 	made.Result, made.Warnings = answer.object, slices.Clone(made.Warnings)
@@ -118,6 +121,9 @@ func (c *Client) execute(ctx context.Context, change *Change, first bool) (reply
 		return c.recreate(ctx, change, first)
 	case s.patch != nil:
 		_, err := c.store(ctx, s.target, write{content: contentMerge, body: s.patch})
+		return reply{}, cmp.Or(err, errPatched)
+	case change.Replaces:
+		_, err := c.store(ctx, s.target, w)
 		return reply{}, cmp.Or(err, errPatched)
 	case change.Action != Update:
 		if err := c.waitForDeletion(ctx, change); err != nil {
@@ -173,9 +179,9 @@ func (c *Client) store(ctx context.Context, t *target, w write) (reply, error) {
 	return answer, err
 }
 
-// vanished reports whether a patch failed because its object no longer exists.
+// vanished reports whether an update failed because its object no longer exists.
 func (c *Client) vanished(ctx context.Context, t *target, w write, err error) bool {
-	if w.content != contentMerge || !apierrors.IsNotFound(err) {
+	if w.content != contentMerge && !w.put || !apierrors.IsNotFound(err) {
 		return false
 	}
 	live, err := c.fetch(ctx, t.kind.Resource, t.ref.Namespace, t.ref.Name)

@@ -25,7 +25,8 @@ const attempts = 25
 // errStale says that the live object is no longer the one that was planned on.
 var errStale = errors.New("the object keeps changing")
 
-// errPatched says that the patch of a change has been written.
+// errPatched says that the patch or PUT of a change has been written. The object is
+// then planned again, to record who owns its fields.
 var errPatched = fmt.Errorf("patched: %w", errStale)
 
 // steps is how to commit a Change.
@@ -69,8 +70,8 @@ type planner struct {
 // Plan predicts the change to one object, and writes nothing. An object that is
 // provably unchanged costs no request, and any other usually one dry run.
 //
-// With a *ConflictError or a *RefusedError, Plan still returns the Change, as
-// predicted locally. It can be committed once the cause has been removed.
+// With a *ConflictError, a *RefusedError or an *UnknownKindError, Plan still returns
+// the Change, as predicted locally. It can be committed once the cause has been removed.
 func (c *Client) Plan(ctx context.Context, request Request) (*Change, error) {
 	if err := c.ready(); err != nil {
 		return nil, err
@@ -84,11 +85,10 @@ func (c *Client) Plan(ctx context.Context, request Request) (*Change, error) {
 	if err == nil {
 		return p.run(ctx)
 	}
-	var unknown *UnknownKindError
-	if errors.As(err, &unknown) {
-		err = &RefusedError{Object: RefOf(request.Desired), Reason: ReasonUnknownKind, Message: unknown.Error(), err: unknown}
+	if errors.As(err, new(*UnknownKindError)) {
+		err = fmt.Errorf("%s: %w", RefOf(request.Desired), err)
 	}
-	if !errors.As(err, new(*RefusedError)) {
+	if !isRefusal(err) {
 		return nil, err
 	}
 	change := &Change{
@@ -148,7 +148,7 @@ func (p *planner) run(ctx context.Context) (*Change, error) {
 		case err == nil:
 			return change, nil
 		case !isStale(err):
-			if !errors.As(err, new(*RefusedError)) && !errors.As(err, new(*ConflictError)) {
+			if !isRefusal(err) && !errors.As(err, new(*ConflictError)) {
 				return nil, err
 			}
 			change.steps.provisional = change.Action != Create
@@ -216,6 +216,11 @@ func (p *planner) once(ctx context.Context) (*Change, error) {
 }
 
 func (p *planner) planUpdate(ctx context.Context, change *Change) error {
+	if p.request.ForceReplace {
+		if err := p.planReplace(ctx, change); err != nil || change.Replaces {
+			return err
+		}
+	}
 	// Most objects are proved unchanged without their schema.
 	if p.method == ServerSide && p.provenUnchanged() {
 		p.setUnchanged(change)

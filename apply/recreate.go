@@ -46,6 +46,7 @@ func (p *planner) planRecreate(ctx context.Context, change *Change) error {
 		return err
 	}
 	change.Action, change.Ownership, change.Claims, change.steps = Recreate, nil, claims, &next
+	change.Replaces = false
 	return nil
 }
 

@@ -29,7 +29,8 @@ const (
 	ReasonUnknownField Reason = preflight.UnknownField
 	// ReasonImmutable: a field cannot change while the object exists.
 	ReasonImmutable Reason = preflight.Immutable
-	// ReasonUnknownKind: the kind is not served, or not at that version.
+	// ReasonUnknownKind: the kind is not served, or not at that version. It is
+	// the reason that a plan shows; the error is an [*UnknownKindError].
 	ReasonUnknownKind Reason = preflight.UnknownKind
 	// ReasonNamespaceMissing: the object's namespace does not exist.
 	ReasonNamespaceMissing Reason = preflight.NamespaceMissing
@@ -80,7 +81,7 @@ func (e *RefusedError) Error() string {
 }
 
 // Unwrap returns the server's status, for apimachinery's IsForbidden and similar
-// functions, or an *UnknownKindError.
+// functions.
 func (e *RefusedError) Unwrap() error { return e.err }
 
 func invalid(ref Ref, causes ...Cause) *RefusedError {
@@ -96,6 +97,11 @@ func joinCauses(causes []Cause) string {
 		}
 	}
 	return strings.Join(texts, "; ")
+}
+
+// isRefusal reports whether the server will not accept a write as things stand.
+func isRefusal(err error) bool {
+	return errors.As(err, new(*RefusedError)) || errors.As(err, new(*UnknownKindError))
 }
 
 func refusedFor(err error, reasons ...Reason) bool {

@@ -47,7 +47,10 @@ func TestReasons(t *testing.T) {
 		s.refused(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: NS-absent}}`, apply.ReasonNamespaceMissing)
 		s.refused(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a/b}}`, apply.ReasonInvalid)
 		s.refused(`{apiVersion: v1, kind: ConfigMap, metadata: {name: Capital}}`, apply.ReasonInvalid)
-		s.refused(`{apiVersion: apps/v1beta1, kind: Deployment, metadata: {name: a}}`, apply.ReasonUnknownKind)
+		change, err := s.plan(`{apiVersion: apps/v1beta1, kind: Deployment, metadata: {name: a}}`)
+		if change == nil || !errors.As(err, new(*apply.UnknownKindError)) || errors.As(err, new(*apply.RefusedError)) {
+			s.Fatalf("want only an unknown kind, with a change, got %#v", err)
+		}
 		s.refused(podWith("serviceAccountName: absent", ""), apply.ReasonNotFound)
 		s.refused(podWith("priorityClassName: absent", ""), apply.ReasonNotFound)
 

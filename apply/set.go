@@ -72,6 +72,7 @@ func (s *set) plan(ctx context.Context, members []*member) error {
 		request.Desired, request.Live = m.desired, live[i]
 		request.Adopt = Chosen(RefOf(m.desired), s.opts.Adopt, s.opts.AdoptOnly)
 		request.Recreate = Chosen(RefOf(m.desired), s.opts.Recreate, s.opts.RecreateOnly)
+		request.ForceReplace = Chosen(RefOf(m.desired), s.opts.ForceReplace, s.opts.ForceReplaceOnly)
 		request.CRD = s.crds[RefOf(m.desired).GroupKind()]
 		change, err := s.client.Plan(ctx, request)
 		if change == nil {
@@ -137,6 +138,8 @@ func forPreflight(members []*member) []preflight.Change {
 		c.Change = order.NewChange(order.Ref(m.change.Object), m.desired, m.change.Live, m.change.Fields)
 		if refused, ok := errors.AsType[*RefusedError](m.refusal); ok {
 			c.Reason, c.Message = string(refused.Reason), refused.Message
+		} else if errors.As(m.refusal, new(*UnknownKindError)) {
+			c.Reason, c.Message = preflight.UnknownKind, m.refusal.Error()
 		} else if m.refusal != nil {
 			c.Reason = preflight.Owned
 		}
@@ -171,7 +174,7 @@ func (s *set) writeAll(ctx context.Context, members []*member) error {
 	order.AddWrites(&g, preflight.Plain(forPreflight(members)), g.Join(), func(i int, after graph.Node) graph.Node { return g.Add(members[i], after) })
 	return g.Run(ctx, workers, func(m *member) error {
 		made, err := s.client.Write(ctx, m.change)
-		if errors.As(err, new(*RefusedError)) {
+		if isRefusal(err) {
 			m.refusal, m.justRefused = err, true
 			return graph.ErrPostponed
 		} else if err != nil {

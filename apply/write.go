@@ -42,9 +42,10 @@ type target struct {
 
 // write is one request that changes a target.
 type write struct {
-	content string // contentJSON creates
+	content string // contentJSON creates, unless put is set
 	body    map[string]any
 	force   bool
+	put     bool
 }
 
 type reply struct {
@@ -100,7 +101,9 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 		Query: url.Values{"fieldManager": {c.manager}, "fieldValidation": {metav1.FieldValidationStrict}},
 	}
 	request.Redact = func(text string) string { return secretsOf(t.sources...).Text(text) }
-	if w.content == contentJSON {
+	if w.put {
+		request.Method = http.MethodPut
+	} else if w.content == contentJSON {
 		request.Method, request.Path = http.MethodPost, t.kind.path(t.ref.Namespace, "")
 	}
 	if t.lenient {
@@ -118,7 +121,10 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 		if causes := t.undecodable(err); len(causes) > 0 {
 			return answer, invalid(t.ref, causes...)
 		}
-		return answer, explainFailure(t.ref, err, secretsOf(t.sources...))
+		if err = explainFailure(t.ref, err, secretsOf(t.sources...)); refusedFor(err, ReasonUnknownKind) { // discovery was out of date
+			err = fmt.Errorf("%s: %w", t.ref, &UnknownKindError{Kind: t.kind.GroupVersionKind()})
+		}
+		return answer, err
 	}
 	if answer.object, err = decodeObject(response.Body); err != nil {
 		return answer, fmt.Errorf("%s: %w", t.ref, err)

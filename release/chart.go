@@ -2,6 +2,7 @@ package release
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -14,14 +15,19 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/jsonscan"
 )
 
-// Chart is a record's copy of the chart. As in Helm's records it lacks the
-// subcharts, so it tells what was deployed but cannot always be rendered again.
-// All but Metadata stays encoded until Content is called.
+// Chart is a record's copy of the chart. Metadata and Content are what Helm
+// stores, which leaves out the subcharts. Those are kept beside them, for Load.
+// All but Metadata stays encoded until it is needed.
 type Chart struct {
 	Metadata chart.Metadata
 
 	storedMetadata raw
 	shared         *shared
+	// subcharts gives the value of subchartsKey. If that is in parts instead,
+	// subchartParts names them, and readSubcharts may be able to read them.
+	subcharts     func() (*segment, error)
+	subchartParts *blob
+	readSubcharts func(context.Context) (*segment, error)
 }
 
 // shared is the encoded form of a chart, common to all copies of the Chart.
@@ -49,13 +55,15 @@ func ChartOf(r *chart.Resolved) Chart {
 	if r == nil {
 		return Chart{}
 	}
-	return lazyChart(r.Metadata, func() Content {
+	stored := lazyChart(r.Metadata, func() Content {
 		c := r.Chart
 		if c == nil {
 			return Content{}
 		}
 		return Content{Lock: c.Lock(), Templates: c.Templates(), Files: c.Files(), Values: r.Defaults(), Schema: c.Schema()}
 	})
+	stored.subcharts = subchartsOf(r.Chart)
+	return stored
 }
 
 // NewChart returns a Chart with the given content, which must not be changed

@@ -69,6 +69,9 @@ func (c Codec) segments(r *Release) ([]*segment, error) {
 	for _, s := range segments {
 		size += len(s.text)
 	}
+	if size > c.maxSize() && r.Chart.subcharts != nil {
+		return c.segments(r.withoutSubcharts())
+	}
 	if size > c.maxSize() {
 		return nil, &TooLargeError{Limit: c.maxSize()}
 	}

@@ -24,20 +24,17 @@ func (r *Release) Incomplete() bool {
 // record that was stored whole has none.
 func (Codec) PartNames(head *Release) ([]string, error) {
 	idx, err := head.readIndex()
-	if idx == nil {
+	if err != nil {
 		return nil, err
 	}
-	return idx.partNames(), nil
+	return append(idx.partNames(), head.Chart.subchartParts.partNames()...), nil
 }
 
 func (idx *index) partNames() []string {
-	var names []string
-	for _, b := range []*blob{idx.Chart, idx.Manifest, idx.Rest} {
-		for i := 0; b != nil && i < b.Count; i++ {
-			names = append(names, b.partName(i))
-		}
+	if idx == nil {
+		return nil
 	}
-	return names
+	return slices.Concat(idx.Chart.partNames(), idx.Manifest.partNames(), idx.Rest.partNames())
 }
 
 // Join reverses Split, also after Helm has rewritten or copied the head. If
@@ -48,7 +45,8 @@ func (c Codec) Join(head *Release, parts []Part) (*Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	if idx == nil {
+	found := byName(parts)
+	if head = head.joinSubcharts(found, c.maxSize()); idx == nil {
 		return head, nil
 	}
 	r := *head
@@ -58,10 +56,6 @@ func (c Codec) Join(head *Release, parts []Part) (*Release, error) {
 		if len(r.Hooks) == 0 {
 			r.Hooks = nil
 		}
-	}
-	found := map[string][]byte{}
-	for _, p := range parts {
-		found[p.Name] = p.Data
 	}
 	for _, name := range idx.partNames() {
 		if len(found[name]) > 0 {
@@ -94,6 +88,14 @@ func (c Codec) Join(head *Release, parts []Part) (*Release, error) {
 		room -= len(s.text)
 	}
 	return &r, nil
+}
+
+func byName(parts []Part) map[string][]byte {
+	found := map[string][]byte{}
+	for _, p := range parts {
+		found[p.Name] = p.Data
+	}
+	return found
 }
 
 func (b *blob) open(parts map[string][]byte, limit int) (*segment, error) {

@@ -27,7 +27,8 @@ func (r *Release) ownFields(integers *[]string) []field {
 	return []field{{"source", &in.Source}, {"digest", &in.Digest}, {"apis", &in.APIs},
 		{"kubeVersion", &in.KubeVersion}, {"ownLookups", &in.OwnLookups}, {"readsUIDs", &in.ReadsUIDs}, {"installOnly", &in.InstallOnly},
 		{"lookups", &in.Lookups}, {"crds", &in.CRDs}, {"crdsNotUpgraded", &in.CRDsNotUpgraded}, {"ignore", &in.Ignore}, {"integers", integers},
-		{"ordered", &in.Ordered}, {"subchartOrder", &in.SubchartOrder}, {"sensitive", &r.Sensitive.Paths}, {"lookedUp", &r.Sensitive.LookedUp}}
+		{"ordered", &in.Ordered}, {"subchartOrder", &in.SubchartOrder}, {"sensitive", &r.Sensitive.Paths}, {"lookedUp", &r.Sensitive.LookedUp},
+		{"rendering", &in.Rendering}, {"subchartParts", &r.Chart.subchartParts}, {"annotations", &r.Annotations}}
 }
 
 // leadingFields are the members before the chart. Helm writes the namespace
@@ -52,9 +53,16 @@ func (r Release) MarshalJSON() ([]byte, error) {
 	return out, err
 }
 
-// segments returns the record's JSON in pieces. The two large ones, the chart's
-// content and the manifest, are the same from one call to the next. What a
-// Summary needs comes first, so that a listing can stop reading there.
+// The places of the large segments. Only a record with subcharts has the last.
+const (
+	contentSegment   = 1
+	manifestSegment  = 3
+	subchartsSegment = 5
+)
+
+// segments returns the record's JSON in pieces. The large ones are the same from
+// one call to the next. What a Summary needs comes first, so that a listing can
+// stop reading there.
 func (r *Release) segments() ([]*segment, error) {
 	info, err1 := writeObject(r.infoFields(), r.unknownInfo)
 	leading, err2 := writeMembers(r.leadingFields(&info), "")
@@ -66,16 +74,23 @@ func (r *Release) segments() ([]*segment, error) {
 		own = nil
 	}
 	tail, err7 := writeMembers(r.tailFields(&config, &own), r.unknown)
-	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7); err != nil {
+	subcharts, err8 := &segment{}, error(nil)
+	if r.Chart.subcharts != nil {
+		subcharts, err8 = r.Chart.subcharts()
+	}
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8); err != nil {
 		return nil, fmt.Errorf("encoding release %s: %w", r.Key, err)
 	}
-	return []*segment{
+	segments := []*segment{
 		{text: fmt.Appendf(nil, `{%s,"chart":{"metadata":%s`, strings.TrimPrefix(string(leading), ","), metadata)},
 		content,
 		{text: []byte(`},"manifest":`)},
 		r.manifestSegment(),
-		{text: []byte(tail + "}")},
-	}, nil
+	}
+	if r.Chart.subcharts != nil {
+		segments = append(segments, &segment{text: []byte(`,"` + subchartsKey + `":`)}, subcharts)
+	}
+	return append(segments, &segment{text: []byte(tail + "}")}), nil
 }
 
 // UnmarshalJSON reads Helm's JSON.
@@ -98,12 +113,16 @@ func parse(data []byte) (*Release, error) {
 	var (
 		r                                  Release
 		info, chart, manifest, config, own raw
+		subcharts                          raw
 		integers                           []string
 		err                                error
 	)
-	fields := slices.Concat(r.leadingFields(&info), []field{{"chart", &chart}, {"manifest", &manifest}}, r.tailFields(&config, &own))
+	fields := slices.Concat(r.leadingFields(&info), []field{{"chart", &chart}, {"manifest", &manifest}, {subchartsKey, &subcharts}}, r.tailFields(&config, &own))
 	if r.unknown, err = readObject(data, fields); err != nil {
 		return nil, err
+	}
+	if r.Chart, err = parseChart(chart.orNull()); err != nil {
+		return nil, fmt.Errorf("chart: %w", err)
 	}
 	if r.unknownInfo, err = readObject(info.orNull(), r.infoFields()); err != nil {
 		return nil, fmt.Errorf("info: %w", err)
@@ -115,8 +134,11 @@ func parse(data []byte) (*Release, error) {
 	if i := slices.Index(r.Inputs.CRDs, "(not upgraded)"); i >= 0 {
 		r.Inputs.CRDs, r.Inputs.CRDsNotUpgraded = r.Inputs.CRDs[:i], true
 	}
-	if r.Chart, err = parseChart(chart.orNull()); err != nil {
-		return nil, fmt.Errorf("chart: %w", err)
+	if subcharts != nil {
+		r.Chart.subcharts = storedSubcharts(&segment{text: subcharts})
+	}
+	if b := r.Chart.subchartParts; b != nil && !b.valid() {
+		r.Chart.subchartParts = nil
 	}
 	if r.Values, err = decodeValues(config, integers); err != nil {
 		return nil, fmt.Errorf("config: %w", err)

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fairlead-sdk/fairlead/chart"
 )
 
@@ -99,7 +101,7 @@ func (s Status) IsPending() bool {
 }
 
 // Release is the record of one revision. It marshals to Helm's JSON, which
-// holds everything but Labels. A copy of the struct keeps unknown JSON fields.
+// holds everything but Labels and OwnerReferences. A copy of the struct keeps unknown JSON fields.
 type Release struct {
 	Key
 	Revision    int
@@ -126,7 +128,14 @@ type Release struct {
 	// Method is "ssa" for server-side apply, and "csa" or "" for client-side.
 	Method string
 	// Labels are the user's labels. Stores keep them beside the record.
-	Labels    map[string]string
+	Labels map[string]string
+	// Annotations are the user's. They are part of the record, and the Kubernetes
+	// store also puts them on the objects that hold it.
+	Annotations map[string]string
+	// OwnerReferences are those of the object that holds the record. Kubernetes
+	// deletes the record once all of its owners are gone.
+	OwnerReferences []metav1.OwnerReference
+
 	Inputs    Inputs
 	Sensitive Sensitive
 
@@ -159,6 +168,26 @@ type Inputs struct {
 	ReadsUIDs bool
 	// InstallOnly is what the manifest has, and an upgrade would not render so.
 	InstallOnly []InstallOnly
+	// Rendering is nil if the record does not say how it was rendered.
+	Rendering *Rendering
+}
+
+// Rendering is what it takes, besides the stored chart, to render a revision's
+// source again. It is empty for a source that is not a chart.
+type Rendering struct {
+	// ChartDigest is the digest of the chart as it was loaded.
+	ChartDigest string `json:"chartDigest,omitempty"`
+	// Subcharts says that the chart had some, enabled or not.
+	Subcharts bool `json:"subcharts,omitempty"`
+	// PostRendered says that another source, such as a post-renderer, was wrapped
+	// around the chart's.
+	PostRendered bool `json:"postRendered,omitempty"`
+	// Funcs are the names of the caller's template functions. This field and the
+	// rest come from render.ChartOptions.
+	Funcs         []string `json:"funcs,omitempty"`
+	EnableDNS     bool     `json:"enableDNS,omitempty"`
+	SkipSchema    bool     `json:"skipSchema,omitempty"`
+	SubchartNotes bool     `json:"subchartNotes,omitempty"`
 }
 
 // IgnoreRule is the stored form of the type of that name in package apply.

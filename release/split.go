@@ -18,6 +18,9 @@ import (
 type Part struct {
 	Name string // lower-case letters, digits and a dot
 	Data []byte
+	// Optional is set by Split on the parts that hold subcharts. Without them, the
+	// record lacks nothing else.
+	Optional bool
 }
 
 const (
@@ -49,6 +52,15 @@ type blob struct {
 
 func (b *blob) partName(i int) string { return fmt.Sprintf("%.32s-%d.%d", b.SHA256, b.Count, i) }
 
+func (b *blob) partNames() (names []string) {
+	for i := 0; b != nil && i < b.Count; i++ {
+		names = append(names, b.partName(i))
+	}
+	return names
+}
+
+func (b *blob) valid() bool { return b.Count >= 1 && b.Count <= 1<<16 }
+
 // rest holds what leaves the head last.
 type rest struct {
 	Values   json.RawMessage `json:"config,omitempty"`
@@ -61,16 +73,23 @@ func hookStub(i int) string { return fmt.Sprintf("# fairlead hook %d\n%s", i, st
 
 // Split encodes a record for a store whose objects hold at most limit bytes. If
 // the payload fits, that is the head and there are no parts. Otherwise it moves
-// out, until the head fits: the chart's templates, files and schema, which Helm
-// does not need; the manifest; and values, notes and hooks. From the second step
-// on, Helm lists the release but refuses to change it.
+// out, until the head fits: the subcharts, which Helm does not store; the chart's
+// templates, files and schema, which Helm does not need; the manifest; and values,
+// notes and hooks. Once the manifest has moved, Helm lists the release but refuses
+// to change it. Subcharts over 128 KiB move out even if they would fit.
 func (c Codec) Split(r *Release, limit int) (head []byte, parts []Part, err error) {
 	segments, err := c.segments(r)
 	if err != nil {
 		return nil, nil, err
 	}
-	if head = fit(segments, limit); head != nil {
-		return head, nil, nil
+	hasSubcharts := len(segments) > subchartsSegment
+	if !hasSubcharts || len(segments[subchartsSegment].text) <= maxInlineSubcharts {
+		if head = fit(segments, limit); head != nil {
+			return head, nil, nil
+		}
+	}
+	if r.Incomplete() && r.Chart.subcharts != nil {
+		return c.Split(r.withoutSubcharts(), limit)
 	}
 	if r.Incomplete() || limit <= 0 {
 		return nil, nil, &TooLargeError{Limit: limit}
@@ -85,28 +104,52 @@ func (c Codec) Split(r *Release, limit int) (head []byte, parts []Part, err erro
 	}
 
 	left, idx := *r, index{Format: 1}
-	for step := range 3 {
+	left.Chart.subcharts = nil
+	if hasSubcharts {
+		left.Chart.subchartParts = move(segments[subchartsSegment])
+	}
+	subchartParts := len(parts)
+	for i := range parts {
+		parts[i].Optional = true
+	}
+	for step := range 4 {
 		switch step {
-		case 0:
-			idx.Chart = move(segments[1])
 		case 1:
-			idx.Manifest = move(segments[3])
+			idx.Chart = move(segments[contentSegment])
 		case 2:
+			idx.Manifest = move(segments[manifestSegment])
+		case 3:
 			s, err := left.takeRest()
 			if err != nil {
 				return nil, nil, err
 			}
 			idx.Rest = move(s)
 		}
-		small, err := left.head(idx).segments()
-		if err != nil {
-			return nil, nil, err
+		small := &left
+		if step > 0 {
+			small = left.head(idx)
 		}
-		if head = fit(small, limit); head != nil {
-			return head, parts, nil
+		if head, err = small.fit(limit); head != nil || err != nil {
+			return head, parts, err
+		}
+		if step == 1 {
+			// It matters more that Helm can go on than that the chart can be rendered again.
+			small = small.withoutSubcharts()
+			small.Inputs.Rendering = nil
+			if head, err = small.fit(limit); head != nil || err != nil {
+				return head, parts[subchartParts:], err
+			}
 		}
 	}
 	return nil, nil, fmt.Errorf("even without its content, %w", &TooLargeError{Limit: limit})
+}
+
+func (r *Release) fit(limit int) ([]byte, error) {
+	segments, err := r.segments()
+	if err != nil {
+		return nil, err
+	}
+	return fit(segments, limit), nil
 }
 
 // fit returns the payload if it is within limit. Near the limit it compresses as
@@ -196,7 +239,7 @@ func (r *Release) readIndex() (*index, error) {
 		return nil, fmt.Errorf("the record's parts have format %d, which needs a newer fairlead", idx.Format)
 	}
 	for _, b := range []*blob{idx.Chart, idx.Manifest, idx.Rest} {
-		if idx.Chart == nil || b != nil && (b.Count < 1 || b.Count > 1<<16) {
+		if idx.Chart == nil || b != nil && !b.valid() {
 			return nil, errors.New(indexFile + " is damaged")
 		}
 	}

@@ -31,6 +31,9 @@ type ChartOptions struct {
 	// empty string; see [Result.Rejections]. Such a result is for checking a
 	// chart, not for deploying it.
 	Lenient bool
+	// ChartDigest, if set, replaces the chart's digest in that of the source. It is
+	// for a chart that was rebuilt from a record, and renders as the original did.
+	ChartDigest string
 }
 
 // Chart returns a source that renders c. Templates are parsed when first
@@ -60,7 +63,18 @@ func (s *chartSource) Digest() string {
 		return ""
 	}
 	// The version stands for the rules of rendering.
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendln(nil, helmVersion, s.chart.Digest(), s.opts.SubchartNotes)))
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendln(nil, helmVersion, cmp.Or(s.opts.ChartDigest, s.chart.Digest()), s.opts.SubchartNotes)))
+}
+
+// ChartSource returns the source, made by [Chart], whose templates gave the result,
+// and its options. The source is nil if the result is not that of a chart.
+func (r *Result) ChartSource() (Source, ChartOptions) {
+	if r == nil || r.rendering == nil {
+		return nil, ChartOptions{}
+	}
+	opts := r.rendering.source.opts
+	opts.Funcs = maps.Clone(opts.Funcs)
+	return r.rendering.source, opts
 }
 
 func (s *chartSource) Render(ctx context.Context, in Input) (*Result, error) {
@@ -104,7 +118,7 @@ func (s *chartSource) prepare(ctx context.Context, in Input) (*rendering, error)
 	if err != nil {
 		return nil, err
 	}
-	r := &rendering{engine: cache.engine, input: in}
+	r := &rendering{source: s, engine: cache.engine, input: in}
 	if r.resolved, err = s.chart.Resolve(in.Values); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ const notesFile = "NOTES.txt"
 // rendering is one run of a chart's templates, with all that it takes to run
 // them again under a trace.
 type rendering struct {
+	source       *chartSource
 	engine       *engine.Engine
 	templates    *templateSet
 	input        Input

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -28,6 +30,7 @@ type memoryRecord struct {
 	entry   Entry
 	created time.Time
 	payload []byte
+	owners  []metav1.OwnerReference
 }
 
 type memoryLock struct {
@@ -44,6 +47,13 @@ func (r memoryRecord) snapshot() Entry {
 	e := r.entry
 	e.Labels, e.Age = maps.Clone(e.Labels), time.Since(r.created)
 	return e
+}
+
+func copyOwners(owners []metav1.OwnerReference) (copies []metav1.OwnerReference) {
+	for _, owner := range owners {
+		copies = append(copies, *owner.DeepCopy())
+	}
+	return copies
 }
 
 var errNilMemory = errors.New("the *storage.Memory is nil")
@@ -87,7 +97,7 @@ func (m *Memory) Get(ctx context.Context, key release.Key, revision int) (*relea
 	if err != nil {
 		return nil, &CorruptError{Key: key, Revision: revision, Err: err}
 	}
-	r.Key, r.Labels = r.FoundAt(key), record.snapshot().Labels
+	r.Key, r.Labels, r.OwnerReferences = r.FoundAt(key), record.snapshot().Labels, copyOwners(record.owners)
 	return r, nil
 }
 
@@ -160,7 +170,7 @@ func (m *Memory) write(ctx context.Context, r *release.Release, update bool) err
 		record.created = time.Now()
 	}
 	m.writes++
-	record.payload = payload
+	record.payload, record.owners = payload, copyOwners(r.OwnerReferences)
 	record.entry = Entry{Key: r.Location(), Revision: r.Revision, Status: r.Status, Version: strconv.Itoa(m.writes)}
 	if len(r.Labels) > 0 {
 		record.entry.Labels = maps.Clone(r.Labels)

@@ -42,7 +42,8 @@ type Store interface {
 	List(ctx context.Context, q Query) ([]release.Summary, error)
 
 	// Create adds a revision, or fails with ErrExists. It refuses an incomplete
-	// record with [release.ErrIncomplete].
+	// record with [release.ErrIncomplete]. A store that cannot keep owner
+	// references refuses a record that has some with ErrInvalid.
 	Create(ctx context.Context, r *release.Release) error
 
 	// Update replaces a revision, labels included, or fails with ErrNotFound.

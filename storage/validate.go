@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage/internal/systemlabel"
@@ -27,6 +29,20 @@ func Validate(r *release.Release) error {
 	}
 	if r.Status == "" || len(validation.IsValidLabelValue(string(r.Status))) > 0 {
 		return fmt.Errorf("%w: %q is not a status", ErrInvalid, r.Status)
+	}
+	return ValidateMetadata(r)
+}
+
+// ValidateMetadata checks a record's labels, annotations and owner references.
+// The error wraps ErrInvalid.
+func ValidateMetadata(r *release.Release) error {
+	if r == nil {
+		return fmt.Errorf("%w: it is nil", ErrInvalid)
+	}
+	problems := append(apivalidation.ValidateAnnotations(r.Annotations, field.NewPath("annotations")),
+		apivalidation.ValidateOwnerReferences(r.OwnerReferences, field.NewPath("ownerReferences"))...)
+	if len(problems) > 0 {
+		return fmt.Errorf("%w: %w", ErrInvalid, problems.ToAggregate())
 	}
 	return ValidateLabels(r.Labels)
 }

@@ -133,6 +133,9 @@ func objectOf(c action.Change, verbs map[apply.Action]verb) object {
 	case c.Deferred != "":
 		o.refusal = printable("refused for now: " + c.Deferred)
 	}
+	if c.Replaces {
+		o.notes = append(o.notes, "the whole object is replaced")
+	}
 	if c.Restarts && c.Risk != action.RiskRestart {
 		o.notes = append(o.notes, "its pods will restart")
 	}

@@ -84,7 +84,7 @@ func (s Stack) clientOf(d Departed, all members) *action.Client {
 // planDeparted plans to uninstall the departed releases. What they needed is not
 // recorded, so they go one at a time, in the reverse order of their installs.
 func (p *planning) planDeparted(ctx context.Context, s Stack, run action.RunOptions) (problems []error) {
-	if run.OnFailure = action.KeepOnFailure; len(p.plan.Departed) > 1 {
+	if run = run.For(action.OpUninstall); len(p.plan.Departed) > 1 {
 		run.Wait = cmp.Or(run.Wait, action.WaitReady)
 	}
 	used, installed := newInUse(p.members, p.plan.Releases), map[*action.Plan]time.Time{}

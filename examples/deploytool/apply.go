@@ -87,7 +87,8 @@ func (t *tool) applyFiles(ctx context.Context, files plainFiles, write writeFlag
 	}
 	how := write.options()
 	opts := apply.ApplyOptions{Namespace: namespace, DryRun: dryRun, Adopt: how.Adopt, Recreate: how.Recreate, OnConflict: how.OnConflict,
-		AdoptOnly: how.AdoptOnly, RecreateOnly: how.RecreateOnly, Ignore: how.Ignore}
+		AdoptOnly: how.AdoptOnly, RecreateOnly: how.RecreateOnly, Ignore: how.Ignore,
+		ForceReplace: how.ForceReplace, ForceReplaceOnly: how.ForceReplaceOnly}
 	if how.Method == apply.ServerSide {
 		opts.Method = apply.ServerSide
 	}

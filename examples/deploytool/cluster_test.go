@@ -154,6 +154,22 @@ func TestValuesOnUpgrade(t *testing.T) {
 	s.fails("not found", "upgrade", "b", s.chart)
 }
 
+func TestUpgradeFromTheRecord(t *testing.T) {
+	s := newClusterShell(t)
+	s.kubectl("create", "configmap", "owner")
+	owner := "v1,ConfigMap,owner," + s.kubectl("get", "configmap", "owner", "-o", "jsonpath={.metadata.uid}")
+	s.ok("install", "a", s.chart, "--common-labels", "team=a", "--record-annotations", "note=mine", "--record-owner", owner)
+	s.kubectl("label", "configmap", "look", "theirs=x")
+	s.fails("rendered with a post-renderer", "upgrade", "a", "--stored-chart", "--set", "size=2")
+	s.fails("needs --stored-chart", "upgrade", "a", s.chart, "--assume-complete")
+	s.ok("upgrade", "a", "--stored-chart", "--set", "size=2", "--common-labels", "team=a", "--force-replace-only", "ConfigMap")
+	got := s.kubectl("get", "configmap/look", "secret/sh.helm.release.v1.a.v2", "-o",
+		"jsonpath={range .items[*]}{.data.size}{.metadata.labels.team}{.metadata.labels.theirs}{.metadata.annotations.note}{.metadata.ownerReferences[*].name},{end}")
+	if got != "2a,mineowner," {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestDryRuns(t *testing.T) {
 	s := newClusterShell(t)
 	offline := newShell(t)

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/action/report"
@@ -35,6 +38,8 @@ func (f *deployFlags) register(t *tool, cmd *cobra.Command) {
 	flags.BoolVar(&f.run.rollBack, "atomic", false, "Helm 3's name for --rollback-on-failure")
 	flags.BoolVar(&f.opts.CreateNamespace, "create-namespace", false, "create the release's namespace if it is missing")
 	flags.StringToStringVarP(&f.opts.Labels, "labels", "l", nil, "labels for the release's record; null removes one")
+	flags.StringToStringVar(&f.opts.Annotations, "record-annotations", nil, "annotations for the release's record; null removes one")
+	flags.Func("record-owner", "an owner of the release's record, as `APIVERSION,KIND,NAME,UID`; repeatable; none removes all", f.addOwner)
 	flags.StringSliceVar(&f.opts.Sensitive, "sensitive", nil, "paths of values to mask like those of a Secret, from now on")
 	flags.BoolVar(&f.skipCRDs, "skip-crds", false, "the same as --crds=skip")
 	addChoice(flags, &f.crds, "crds", "", "what to do with the chart's crds/", "upgrade", "create", "force", "skip")
@@ -46,6 +51,18 @@ func (f *deployFlags) register(t *tool, cmd *cobra.Command) {
 	flags.BoolVar(&f.reuse, "reuse-values", false, "merge the given values over the release's current values; defaults come from the new chart")
 	flags.BoolVar(&f.resetThenReuse, "reset-then-reuse-values", false, "the same as --reuse-values")
 	flags.BoolVar(&f.opts.ForceRevision, "force-revision", false, "add a revision and run hooks even if nothing changed")
+}
+
+func (f *deployFlags) addOwner(text string) error {
+	switch fields := strings.Split(text, ","); {
+	case text == "none":
+		f.opts.OwnerReferences = []metav1.OwnerReference{}
+	case len(fields) == 4:
+		f.opts.OwnerReferences = append(f.opts.OwnerReferences, metav1.OwnerReference{APIVersion: fields[0], Kind: fields[1], Name: fields[2], UID: types.UID(fields[3])})
+	default:
+		return errors.New("want APIVERSION,KIND,NAME,UID")
+	}
+	return nil
 }
 
 // load returns the source and the options that the flags stand for.
@@ -81,6 +98,17 @@ func (t *tool) installCommand() *cobra.Command {
 func (t *tool) upgradeCommand() *cobra.Command {
 	c := &deployCommand{tool: t}
 	cmd := c.command("upgrade NAME SOURCE", "Upgrade a release")
+	source := &c.deploy.source
+	cmd.Flags().BoolVar(&source.stored, "stored-chart", false, "use the chart in the release's record, and take no SOURCE")
+	cmd.Flags().BoolVar(&source.assumeComplete, "assume-complete", false, "with --stored-chart, trust that the record and the flags lack no subchart or post-renderer")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if source.stored {
+			return cobra.ExactArgs(1)(cmd, args)
+		} else if source.assumeComplete {
+			return errors.New("--assume-complete needs --stored-chart")
+		}
+		return cobra.ExactArgs(2)(cmd, args)
+	}
 	cmd.Flags().BoolVarP(&c.orInstall, "install", "i", false, "install the release if it does not exist")
 	cmd.Flags().IntVar(&c.deploy.opts.MaxFailures, "max-failures", 0, "with --install, refuse an input that has failed this often; 3 with --rollback-on-failure, and -1 for no limit")
 	cmd.Flags().StringVar(&c.deploy.opts.RetryToken, "retry-token", "", "with --install, any text; a new one resets the count of failures")
@@ -99,7 +127,7 @@ func (c *deployCommand) command(use, short string) *cobra.Command {
 
 func (c *deployCommand) run(cmd *cobra.Command, args []string) error {
 	ctx := cmd.Context()
-	source, opts, err := c.deploy.load(cmd, c.tool, args[1])
+	source, opts, err := c.deploy.load(cmd, c.tool, args[len(args)-1])
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,7 +45,7 @@ type runFlags struct {
 	wait                    string
 	readiness               readinessFlags
 	jobs, rollBack, cleanUp bool
-	historyMax              int
+	historyMax              *int // nil if the operation makes no revision
 }
 
 func (f *runFlags) register(flags *pflag.FlagSet) {
@@ -63,7 +64,7 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 func (f *runFlags) registerRevision(flags *pflag.FlagSet, historyMax int) {
 	flags.BoolVar(&f.jobs, "wait-for-jobs", false, "with --wait, also wait until Jobs complete")
 	flags.BoolVar(&f.cleanUp, "cleanup-on-fail", false, "on failure, delete the objects that were created")
-	flags.IntVar(&f.historyMax, "history-max", historyMax, "revisions to keep; 0 keeps all")
+	f.historyMax = flags.Int("history-max", historyMax, "revisions to keep; 0 keeps all")
 }
 
 func (f *runFlags) options() action.RunOptions {
@@ -84,8 +85,8 @@ func (f *runFlags) options() action.RunOptions {
 	} else if f.cleanUp {
 		opts.OnFailure = action.CleanUpOnFailure
 	}
-	if opts.MaxHistory = f.historyMax; f.historyMax == 0 {
-		opts.MaxHistory = -1
+	if f.historyMax != nil {
+		opts.MaxHistory = cmp.Or(*f.historyMax, -1)
 	}
 	return opts
 }
@@ -113,6 +114,8 @@ func (f *writeFlags) register(t *tool, cmd *cobra.Command) {
 	flags.BoolVar(&f.opts.Recreate, "recreate-immutable", false, "delete and create an object whose immutable fields change")
 	flags.Func("take-ownership-of", "adopt only the objects that a `selector`, KIND[/NAME], chooses; repeatable", addSelector(&f.opts.AdoptOnly))
 	flags.Func("recreate-only", "recreate only the objects that a `selector` chooses; repeatable", addSelector(&f.opts.RecreateOnly))
+	flags.BoolVar(&f.opts.ForceReplace, "force-replace", false, "replace changed objects with a PUT, which removes what others have added")
+	flags.Func("force-replace-only", "replace only the objects that a `selector` chooses; repeatable", addSelector(&f.opts.ForceReplaceOnly))
 	flags.Func("ignore", "leave a field alone once its object exists, as `KIND[/NAME]:PATH`; repeatable; none drops a release's rules", f.addIgnoredPath)
 	flags.Func("ignore-manager", "leave alone the fields of a field manager, as `KIND[/NAME]:MANAGER`; repeatable", f.addIgnoredManager)
 	t.registerFieldManager(flags)

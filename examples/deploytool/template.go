@@ -28,6 +28,8 @@ type sourceFlags struct {
 	values valuesFlags
 	opts   render.ChartOptions
 	post   postRenderFlags
+	// stored takes the chart from the release's record, in place of a SOURCE.
+	stored, assumeComplete bool
 }
 
 func (f *sourceFlags) register(flags *pflag.FlagSet) {
@@ -44,12 +46,29 @@ func (f *sourceFlags) load(ctx context.Context, t *tool, ref string) (render.Sou
 	if err != nil {
 		return nil, vals, err
 	}
+	if f.stored {
+		source, err := f.storedChart(t)
+		return source, vals, err
+	}
 	source, err := f.loadSource(ctx, t, ref)
 	if err != nil {
 		return nil, vals, err
 	}
 	source, err = f.post.wrap(t, source, f.chart.plainHTTP)
 	return source, vals, err
+}
+
+func (f *sourceFlags) storedChart(t *tool) (render.Source, error) {
+	opts := action.StoredChartOptions{Render: f.opts, AssumeComplete: f.assumeComplete}
+	// Wrapping fails only for bad flags, and gives nil back if they ask for nothing.
+	wrapped, err := f.post.wrap(t, nil, f.chart.plainHTTP)
+	if wrapped != nil {
+		opts.PostRender = func(source render.Source) render.Source {
+			source, _ = f.post.wrap(t, source, f.chart.plainHTTP) // a nil source is refused
+			return source
+		}
+	}
+	return action.StoredChart(opts), err
 }
 
 func (f *sourceFlags) loadSource(ctx context.Context, t *tool, ref string) (render.Source, error) {

@@ -37,6 +37,8 @@ const (
 
 func lockName(key release.Key) string { return "fairlead.lock.v1." + key.Name }
 
+// lockObject has none of the record's owners: deleting an owner often starts an
+// uninstall, and the garbage collector would take the lock from it.
 func lockObject(key release.Key, r lease.Record, recordLike bool) kubeobject.Object {
 	obj := ownObject(key, "lock", lockName(key), r.Labels, recordLike)
 	obj.UID, obj.ResourceVersion, obj.Urgent = r.ID, r.Version, true

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -16,9 +17,9 @@ import (
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
 )
 
-// Parts have no owner references. Those would let Helm's pruning collect them,
-// but a restore from backup changes UIDs, and the garbage collector would then
-// delete the parts of a deployed release.
+// A part has its record's owners, but is not owned by the record. That would let
+// Helm's pruning collect it, but a restore from backup changes UIDs, and the
+// garbage collector would then delete the parts of a deployed release.
 
 func partName(key release.Key, part string) string {
 	return "fairlead.part.v1." + key.Name + "." + part
@@ -69,19 +70,84 @@ func (s *Store) afterParts(ctx context.Context, r *release.Release, parts []rele
 	mu.Lock()
 	defer mu.Unlock()
 
-	s.lockedAt.Delete(key.Location())
-	existing, err := s.listParts(ctx, key)
+	sent, err := s.storeParts(ctx, r, parts)
 	if err != nil {
 		return err
 	}
-	parts = slices.DeleteFunc(parts, func(p release.Part) bool {
-		return slices.ContainsFunc(existing, func(m kubeobject.Metadata) bool { return m.Name == partName(key, p.Name) })
-	})
-	sent = len(parts) > 0
-	if err := parallel.Each(ctx, len(parts), transfers, func(i int) error { return s.createPart(ctx, r, parts[i]) }); err != nil {
-		return err
-	}
 	return then()
+}
+
+func allOptional(parts []release.Part) bool {
+	return !slices.ContainsFunc(parts, func(p release.Part) bool { return !p.Optional })
+}
+
+// besideParts is afterParts for parts that the head can do without. It writes both
+// at once, and does not fail for the parts.
+func (s *Store) besideParts(ctx context.Context, r *release.Release, parts []release.Part, writeHead func() error) error {
+	mu := s.partsMutex(r.Key)
+	mu.Lock()
+	var storing sync.WaitGroup
+	storing.Go(func() {
+		if _, err := s.storeParts(ctx, r, parts); err != nil {
+			s.log.Warn("the release's subcharts were not stored", "release", r.String(), "error", err)
+		}
+	})
+	err := writeHead()
+	storing.Wait()
+	if mu.Unlock(); err != nil {
+		s.sweep(ctx, r.Key)
+	}
+	return err
+}
+
+// storeParts stores the parts that are missing, and reports whether there were any.
+func (s *Store) storeParts(ctx context.Context, r *release.Release, parts []release.Part) (sent bool, err error) {
+	key := r.Key
+	s.lockedAt.Delete(key.Location())
+	existing, err := s.listParts(ctx, key)
+	if err != nil {
+		return false, err
+	}
+	stored := map[string]kubeobject.Metadata{}
+	for _, m := range existing {
+		stored[m.Name] = m
+	}
+	sent = slices.ContainsFunc(parts, func(p release.Part) bool { return stored[partName(key, p.Name)].Name == "" })
+	return sent, parallel.Each(ctx, len(parts), transfers, func(i int) error {
+		if m, found := stored[partName(key, parts[i].Name)]; found {
+			return s.sharePart(ctx, r, parts[i], m)
+		}
+		return s.createPart(ctx, r, parts[i])
+	})
+}
+
+// sharePart makes a stored part last as long as r too. It adds r's owners to the
+// part's, or removes them all if r has none.
+func (s *Store) sharePart(ctx context.Context, r *release.Release, part release.Part, stored kubeobject.Metadata) error {
+	owners := partOwners(slices.Concat(stored.OwnerReferences, r.OwnerReferences))
+	if len(r.OwnerReferences) == 0 {
+		owners = nil
+	}
+	if len(stored.OwnerReferences) == 0 || len(owners) == len(stored.OwnerReferences) {
+		return nil
+	}
+	obj := ownObject(r.Key, "part", stored.Name, nil, isRecordLike(stored.Labels))
+	obj.Labels, obj.Annotations, obj.OwnerReferences = stored.Labels, stored.Annotations, owners
+	obj.Field, obj.Data = kubeobject.Part, part.Data
+	_, err := s.objects.Update(ctx, obj)
+	return err
+}
+
+// partOwners names each owner once, and none as the controller: an object can
+// have only one, and revisions that share a part may have different ones.
+func partOwners(all []metav1.OwnerReference) (owners []metav1.OwnerReference) {
+	for _, owner := range all {
+		if !slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return o.UID == owner.UID }) {
+			owner.Controller = nil
+			owners = append(owners, owner)
+		}
+	}
+	return owners
 }
 
 // createPart takes a webhook that hangs to have shown itself on the lock: a part
@@ -89,6 +155,7 @@ func (s *Store) afterParts(ctx context.Context, r *release.Release, parts []rele
 func (s *Store) createPart(ctx context.Context, r *release.Release, part release.Part) error {
 	create := func(recordLike bool) error {
 		obj := ownObject(r.Key, "part", partName(r.Key, part.Name), r.Labels, recordLike)
+		obj.Annotations, obj.OwnerReferences = r.Annotations, partOwners(r.OwnerReferences)
 		obj.Field, obj.Data = kubeobject.Part, part.Data
 		_, _, err := s.objects.Create(ctx, obj)
 		return err

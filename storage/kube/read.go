@@ -76,6 +76,10 @@ func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*releas
 	if err != nil || len(names) == 0 {
 		return head, err
 	}
+	head, names, err = s.codec.DeferSubcharts(head, func(ctx context.Context, names []string) ([]release.Part, error) { return s.getParts(ctx, key, names) })
+	if err != nil || len(names) == 0 {
+		return head, err
+	}
 	parts, err := s.getParts(ctx, key, names)
 	if err != nil {
 		return nil, failure("reading", key, revision, err)
@@ -120,5 +124,6 @@ func (s *Store) getHead(ctx context.Context, key release.Key, revision int) (*re
 		return nil, nil, &storage.CorruptError{Key: key, Revision: revision, Err: err}
 	}
 	head.Key, head.Revision, head.Labels = head.FoundAt(key), revision, userLabels(record.Labels)
+	head.OwnerReferences = record.OwnerReferences
 	return head, names, nil
 }

@@ -26,7 +26,8 @@ func (s *Store) encode(r *release.Release, timeLabel string) (kubeobject.Object,
 		"version": strconv.Itoa(r.Revision), timeLabel: strconv.FormatInt(time.Now().Unix(), 10)}
 	maps.Copy(labels, r.Labels)
 	return kubeobject.Object{
-		Metadata:   kubeobject.Metadata{Namespace: r.Location().Namespace, Name: recordName(r.Name, r.Revision), Labels: labels},
+		Metadata: kubeobject.Metadata{Namespace: r.Location().Namespace, Name: recordName(r.Name, r.Revision), Labels: labels,
+			Annotations: r.Annotations, OwnerReferences: r.OwnerReferences},
 		SecretType: recordType, Field: kubeobject.Record, Data: payload,
 	}, parts, failure("encoding", r.Key, r.Revision, err)
 }
@@ -47,6 +48,8 @@ func (s *Store) Create(ctx context.Context, r *release.Release) error {
 		err = release.ErrIncomplete
 	case len(parts) == 0:
 		err = create()
+	case allOptional(parts):
+		err = s.besideParts(ctx, r, parts, create)
 	case !r.Status.IsPending():
 		err = s.afterParts(ctx, r, parts, create)
 	default:
@@ -92,9 +95,12 @@ func (s *Store) Update(ctx context.Context, r *release.Release) error {
 		_, err := s.objects.Update(ctx, head)
 		return err
 	}
-	if len(parts) == 0 {
+	switch {
+	case len(parts) == 0:
 		err = update()
-	} else {
+	case allOptional(parts):
+		err = s.besideParts(ctx, r, parts, update)
+	default:
 		err = s.afterParts(ctx, r, parts, update)
 	}
 	if apierrors.IsNotFound(err) {

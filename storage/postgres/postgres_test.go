@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testpostgres"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
@@ -49,6 +51,21 @@ func open(t *testing.T, connString string, opts postgres.Options) *postgres.Stor
 func newConnString(t *testing.T) string {
 	database := testpostgres.NewDatabase(t)
 	return testpostgres.ConnString(testpostgres.Address(), database)
+}
+
+func TestOwnersAreRefusedAndAnnotationsKept(t *testing.T) {
+	t.Parallel()
+	store, r := open(t, newConnString(t), postgres.Options{}), storagetest.Sample(release.Key{Namespace: "shop", Name: "web"}, 1)
+	r.Annotations, r.OwnerReferences = map[string]string{"note": "mine"}, []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "a", UID: "1"}}
+	if err := store.Create(t.Context(), r); !errors.Is(err, storage.ErrInvalid) {
+		t.Fatalf("with an owner: %v", err)
+	}
+	r.OwnerReferences = nil
+	must(t, store.Create(t.Context(), r))
+	got, err := store.Get(t.Context(), r.Key, 1)
+	if must(t, err); got.Annotations["note"] != "mine" {
+		t.Errorf("annotations: %v", got.Annotations)
+	}
 }
 
 func TestConformance(t *testing.T) {

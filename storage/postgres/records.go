@@ -189,6 +189,9 @@ func (s *Store) write(ctx context.Context, r *release.Release, doing, statement 
 	if r.Incomplete() {
 		return wrap(doing, r.Key, r.Revision, release.ErrIncomplete)
 	}
+	if len(r.OwnerReferences) > 0 {
+		return wrap(doing, r.Key, r.Revision, fmt.Errorf("%w: a record in PostgreSQL cannot have owner references", storage.ErrInvalid))
+	}
 	payload, err := s.codec.Encode(r)
 	if err != nil {
 		return wrap(doing, r.Key, r.Revision, err)

@@ -27,7 +27,7 @@ var operations = map[string]operation{
 		return err
 	}},
 	"uninstall": {[]string{"a", "b"}, func(ctx context.Context, w *world, c *action.Client) error {
-		_, err := c.Uninstall(ctx, w.key, action.UninstallOptions{Run: w.runOptions(c)})
+		_, err := c.Uninstall(ctx, w.key, action.UninstallOptions{Run: w.runOptions(c).For(action.OpUninstall)})
 		return err
 	}},
 }

@@ -68,7 +68,7 @@ func TestModel(t *testing.T) {
 				verb, v := random.IntN(6), fmt.Sprint("v", random.IntN(4))
 				switch verb {
 				case 0:
-					_, err = client.Uninstall(t.Context(), w.key, action.UninstallOptions{KeepHistory: random.IntN(2) == 0, Run: w.runOptions(client)})
+					_, err = client.Uninstall(t.Context(), w.key, action.UninstallOptions{KeepHistory: random.IntN(2) == 0, Run: w.runOptions(client).For(action.OpUninstall)})
 				case 1:
 					_, err = client.Rollback(t.Context(), w.key, action.RollbackOptions{Run: w.runOptions(client),
 						Apply: action.ApplyOptions{OnConflict: apply.ForceAll}})

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -18,7 +19,6 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
-	"github.com/fairlead-sdk/fairlead/storage"
 )
 
 // Cluster is what rendering reads of a cluster.
@@ -40,6 +40,8 @@ type Deploy struct {
 	AlwaysRender  bool
 	ForceRevision bool
 	Labels        map[string]string
+	Annotations   map[string]string
+	Owners        []metav1.OwnerReference
 	Sensitive     []string
 	Options       plan.Options
 	Earlier       Earlier
@@ -62,7 +64,7 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 	next := &release.Release{Key: h.Key, Revision: in.Revision, Values: in.Values.Map(), Method: string(s.Options.Method)}
 	next.Inputs.Ignore = recordedRules(s.Options.Ignore)
 	next.Sensitive.Paths = in.Sensitive
-	if next.Labels, err = recordLabels(h, d.Labels); err != nil {
+	if err := d.setMetadata(ctx, h, next); err != nil {
 		return nil, err
 	}
 	current := h.Current()
@@ -108,6 +110,7 @@ func (d Deploy) render(ctx context.Context, s *State, current, next *release.Rel
 	s.Objects, s.Warnings = s.Rendered.Objects, slices.Concat(s.Rendered.Warnings, unreadValues(ctx, s.Rendered, next.Values))
 	crds, err := d.addCRDs(ctx, s, current)
 	next.Inputs.Source, next.Inputs.APIs = cmp.Or(d.Source.Digest(), unknownSource), s.Rendered.APIsAsked
+	next.Inputs.Rendering = renderingOf(d.Source, s.Rendered)
 	next.Inputs.CRDs, next.Inputs.CRDsNotUpgraded = crds.Kinds, crds.NotUpgraded
 	return err
 }
@@ -193,19 +196,6 @@ func (d Deploy) namespaced(ctx context.Context, kind schema.GroupKind) (namespac
 		return namespaced, known, nil
 	}
 	return resource.Namespaced, err == nil, err
-}
-
-func recordLabels(h *history.History, given map[string]string) (map[string]string, error) {
-	labels := map[string]string{}
-	if base := h.Base(); base != nil && h.Installed() {
-		maps.Copy(labels, base.Labels)
-	}
-	maps.Copy(labels, given)
-	maps.DeleteFunc(labels, func(_, value string) bool { return value == "null" })
-	if err := storage.ValidateLabels(labels); err != nil {
-		return nil, fmt.Errorf("%w: %w", plan.ErrInvalidOptions, err)
-	}
-	return labels, nil
 }
 
 // droppedPaths lists the keys that before has and after has not.

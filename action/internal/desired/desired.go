@@ -124,6 +124,9 @@ func rollbackTo(h *history.History, target *release.Release, opts plan.Options) 
 	next.Inputs.Ignore = recordedRules(opts.Ignore)
 	next.Inputs.Source = cmp.Or(next.Inputs.Source, unknownSource)
 	next.Sensitive.Paths = sensitivePaths(h, target.Sensitive.Paths)
+	if base := h.Base(); base != nil { // the target's owners may have given the release up since
+		next.OwnerReferences = base.OwnerReferences
+	}
 	for i := range next.Hooks {
 		next.Hooks[i].LastRun = release.HookRun{}
 	}

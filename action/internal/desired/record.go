@@ -3,6 +3,7 @@ package desired
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
@@ -63,4 +64,20 @@ func sensitivePaths(h *history.History, given []string) []string {
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+// renderingOf returns what a record must say for its chart to be rendered again.
+func renderingOf(source render.Source, rendered *render.Result) *release.Rendering {
+	inner, opts := rendered.ChartSource()
+	if inner == nil || rendered.Chart == nil {
+		return &release.Rendering{}
+	}
+	c := rendered.Chart.Chart
+	return &release.Rendering{ChartDigest: cmp.Or(opts.ChartDigest, c.Digest()), Subcharts: len(c.Subcharts()) > 0, PostRendered: inner != source,
+		Funcs: slices.Sorted(maps.Keys(opts.Funcs)), EnableDNS: opts.EnableDNS, SkipSchema: opts.SkipSchema, SubchartNotes: opts.SubchartNotes}
+}
+
+// HasOtherSource reports whether a record has a source's digest, and it is not this one's.
+func HasOtherSource(r *release.Release, source render.Source) bool {
+	return r.Inputs.Source != unknownSource && r.Inputs.Source != source.Digest()
 }

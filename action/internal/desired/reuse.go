@@ -40,7 +40,7 @@ func (d Deploy) reuseRender(ctx context.Context, s *State, current *release.Rele
 	if s.Options.CRDs == plan.SkipCRDs || d.crdsAreCurrent(ctx, was) {
 		return true, nil
 	}
-	// A record does not hold the CRDs of subcharts; only the source does.
+	// A record may lack the CRDs of subcharts; the source has them.
 	rendered, err := c.render(ctx, variant{isUpgrade: true, own: always(c.own.present)})
 	if err == nil {
 		s.CRDs, err = rendered.CRDs()

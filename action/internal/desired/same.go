@@ -22,6 +22,9 @@ func sameSettings(current, next *release.Release) bool {
 	if MethodOf(current) != MethodOf(next) || !maps.Equal(current.Labels, next.Labels) || !sameRules(current.Inputs.Ignore, next.Inputs.Ignore) {
 		return false
 	}
+	if !maps.Equal(current.Annotations, next.Annotations) || !slices.EqualFunc(current.OwnerReferences, next.OwnerReferences, sameOwner) {
+		return false
+	}
 	if !slices.Equal(current.Sensitive.Paths, next.Sensitive.Paths) {
 		return false
 	}

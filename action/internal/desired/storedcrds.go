@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,22 +13,46 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
-// StoredCRDs returns the CRDs in the crds/ of a revision's chart. A record does
-// not hold those of subcharts, and a file that does not parse defined nothing.
-func StoredCRDs(r *release.Release) (crds []render.Object) {
+// StoredCRDs returns the CRDs in the crds/ of a revision's chart, without those of
+// subcharts.
+func StoredCRDs(r *release.Release) []render.Object {
 	content, _ := r.Chart.Content()
+	var files []chart.File
 	for _, file := range content.Files {
-		if !strings.HasPrefix(file.Name, "crds/") || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file.Name))) {
-			continue
+		if strings.HasPrefix(file.Name, "crds/") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file.Name))) {
+			files = append(files, chart.File{Name: path.Join(r.Chart.Metadata.Name, file.Name), Data: file.Data})
 		}
+	}
+	return parseCRDs(files)
+}
+
+// allStoredCRDs adds those of the enabled subcharts, if the record holds them.
+func allStoredCRDs(ctx context.Context, r *release.Release) []render.Object {
+	if !r.Chart.HasSubcharts() {
+		return StoredCRDs(r)
+	}
+	c, err1 := r.Chart.Load(ctx, chart.LoadOptions{})
+	user, err2 := values.From(r.Values)
+	resolved, err3 := c.Resolve(user)
+	if cmp.Or(err1, err2, err3) != nil {
+		return StoredCRDs(r)
+	}
+	return parseCRDs(resolved.CRDs())
+}
+
+// parseCRDs passes over a file that does not parse, since it defined nothing.
+func parseCRDs(files []chart.File) (crds []render.Object) {
+	for _, file := range files {
 		objects, _ := render.ParseManifest(string(file.Data), nil)
 		for _, o := range objects {
-			if o.Source = path.Join(r.Chart.Metadata.Name, file.Name); !kinds.DefinedBy(o.Object).Empty() {
+			if o.Source = file.Name; !kinds.DefinedBy(o.Object).Empty() {
 				crds = append(crds, o)
 			}
 		}
@@ -52,7 +77,7 @@ func (s *State) AddDeletedCRDs(ctx context.Context, cluster CRDFinder) error {
 	if len(deleted) == 0 {
 		return err
 	}
-	stored := StoredCRDs(s.Record)
+	stored := allStoredCRDs(ctx, s.Record)
 	for _, kind := range deleted {
 		i := slices.IndexFunc(stored, func(o render.Object) bool { return kinds.DefinedBy(o.Object).String() == kind })
 		if i >= 0 {
@@ -60,7 +85,7 @@ func (s *State) AddDeletedCRDs(ctx context.Context, cluster CRDFinder) error {
 			continue
 		}
 		s.LostKinds = append(s.LostKinds, kind)
-		s.Warnings = append(s.Warnings, fmt.Sprintf("the CRD of %s has been deleted; it comes from a subchart, so only deploying the chart again restores it", kind))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("the CRD of %s has been deleted; it comes from a subchart that the record does not hold, so only deploying the chart again restores it", kind))
 	}
 	return nil
 }

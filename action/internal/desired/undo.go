@@ -67,7 +67,7 @@ func ForUndo(ctx context.Context, h *history.History, a Attempt) (*State, error)
 		policy = plan.RollBackOnFailure
 	}
 	opts.OnFailure, opts.Description, opts.Adopt, opts.Always, opts.DeleteContents = "", "", false, false, false
-	opts.AdoptOnly = nil
+	opts.AdoptOnly, opts.ForceReplace, opts.ForceReplaceOnly = nil, false, nil
 	var s *State
 	var good *release.Release
 	var err error

@@ -126,6 +126,7 @@ func withKey(r *release.Release, key release.Key) *release.Release {
 func Copy(r *release.Release) *release.Release {
 	c := *r
 	c.Hooks, c.Labels = slices.Clone(r.Hooks), maps.Clone(r.Labels)
+	c.Annotations, c.OwnerReferences = maps.Clone(r.Annotations), slices.Clone(r.OwnerReferences)
 	return &c
 }
 

@@ -26,6 +26,9 @@ type Options struct {
 	RecreateOnly []apply.Selector   `json:"recreateOnly,omitempty"`
 	Ignore       []apply.IgnoreRule `json:"ignore,omitempty"`
 
+	ForceReplace     bool             `json:"forceReplace,omitempty"`
+	ForceReplaceOnly []apply.Selector `json:"forceReplaceOnly,omitempty"`
+
 	// Explain changes only what a plan says.
 	Explain bool `json:"-"`
 
@@ -84,7 +87,7 @@ func (o Options) Validate() error {
 			return fmt.Errorf("%w: %w", ErrInvalidOptions, err)
 		}
 	}
-	for _, selector := range slices.Concat(o.AdoptOnly, o.RecreateOnly, o.Keep) {
+	for _, selector := range slices.Concat(o.AdoptOnly, o.RecreateOnly, o.ForceReplaceOnly, o.Keep) {
 		if err := selector.Validate(); err != nil {
 			return fmt.Errorf("%w: %w", ErrInvalidOptions, err)
 		}

@@ -147,6 +147,7 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 		o.Change, o.Refusal = unplanned(o), cmp.Or(foreign, o.Unserved)
 		return nil //nolint:nilerr // a refusal stays with its object
 	}
+	request.ForceReplace = o.Role == plan.Wanted && o.HeldBack == "" && foreign == nil && apply.Chosen(o.Ref, sc.options.ForceReplace, sc.options.ForceReplaceOnly)
 	var kept string
 	if apply.Chosen(o.Ref, sc.options.Recreate, sc.options.RecreateOnly) && o.Live != nil && foreign == nil {
 		kept = g.reasonToKeep(candidate{ref: o.Ref, live: o.Live, stored: append(slices.Clip(o.Previous), o.Desired), claimed: true, replaced: true})

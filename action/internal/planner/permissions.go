@@ -85,9 +85,12 @@ func (sc *scope) needsOfForbidden(objects []*plan.Object) needs {
 		if o.Unreadable != nil {
 			n.add(o, "get")
 		}
-		if o.Change.Action == apply.Create {
+		switch {
+		case o.Change.Action == apply.Create:
 			n.add(o, sc.creationVerbs()...)
-		} else {
+		case o.Change.Replaces:
+			n.add(o, "update", "patch")
+		default:
 			n.add(o, "patch")
 		}
 	}

@@ -41,6 +41,8 @@ type Metadata struct {
 	CreationTimestamp time.Time         `json:"creationTimestamp,omitzero"`
 	Labels            map[string]string `json:"labels,omitempty"`
 	Annotations       map[string]string `json:"annotations,omitempty"`
+
+	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitempty"`
 }
 
 // A Field is the key of an object's value.
@@ -114,7 +116,7 @@ func (o Client) body(obj Object) []byte {
 
 func metadataOf(m *metav1.ObjectMeta) Metadata {
 	return Metadata{Name: m.Name, Namespace: m.Namespace, UID: string(m.UID), ResourceVersion: m.ResourceVersion,
-		CreationTimestamp: m.CreationTimestamp.UTC(), Labels: m.Labels, Annotations: m.Annotations}
+		CreationTimestamp: m.CreationTimestamp.UTC(), Labels: m.Labels, Annotations: m.Annotations, OwnerReferences: m.OwnerReferences}
 }
 
 func readMetadata(reply kubeapi.Response, err error) (Metadata, error) {
