@@ -1,0 +1,3 @@
+greeting: good morning
+cache:
+  size: 128
