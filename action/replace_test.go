@@ -91,3 +91,15 @@ func TestForceReplaceIsCheckedBeforeAnyWrite(t *testing.T) {
 	}
 	r.equal(fmt.Sprint(made), "map[a:update true b:update false web:recreate false]")
 }
+
+// What others add is no drift, so a watch cannot say that there is nothing to replace.
+func TestForceReplaceOfAWatchedReleaseWithOwners(t *testing.T) {
+	r := newRig(t)
+	source, owned := r.source(configMap("a", "1")), action.DeployOptions{OwnerReferences: r.owner("first")}
+	r.deploy(source, owned)
+	r.kubectl("", "label", "configmap", "a", "theirs=x")
+	r.watch()
+	r.becomesFree(source, owned)
+	r.deploy(source, replacing)
+	r.equal(r.field("ConfigMap/a", "metadata.labels.theirs"), "absent")
+}
