@@ -105,11 +105,19 @@ func (r *rig) deploy(source render.Source, opts action.DeployOptions) *action.Re
 	return must(r.try(source, opts))(r)
 }
 
-// refused deploys, and expects an error with nothing written.
+// refused deploys, and expects an error with nothing written but the lock,
+// which is gone again.
 func (r *rig) refused(source render.Source, opts action.DeployOptions) error {
 	r.Helper()
-	var err error
-	r.writesNothing(func() { _, err = r.try(source, opts) })
+	notLock := func(r faults.Request) bool { return !strings.Contains(r.Path+string(r.Body), "fairlead.lock.") }
+	before := len(r.in.Requests(faults.Writes, notLock))
+	_, err := r.try(source, opts)
+	if writes := r.in.Requests(faults.Writes, notLock)[before:]; len(writes) > 0 {
+		r.Fatalf("wrote: %v", writes)
+	}
+	if must(r.admin.Get(r.Context(), schema.GroupVersionKind{Version: "v1", Kind: "Secret"}, r.key.Location().Namespace, "fairlead.lock.v1."+r.key.Name))(r) != nil {
+		r.Fatal("the lock is left")
+	}
 	if err == nil {
 		r.Fatal("the deploy succeeded")
 	}

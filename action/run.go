@@ -59,7 +59,7 @@ func (c *Client) preview(ctx context.Context, r request) (*Plan, error) {
 		func() error {
 			state, err := r.desire(ctx, h)
 			if err == nil {
-				p, _, err = c.plan(ctx, h, state)
+				p, _, err = c.plan(ctx, h, state, nil)
 			}
 			return err
 		})
@@ -74,8 +74,8 @@ func (c *Client) preview(ctx context.Context, r request) (*Plan, error) {
 }
 
 // plan returns a plan both as callers see it and as the executor runs it.
-func (c *Client) plan(ctx context.Context, h *history.History, state *desired.State) (*Plan, *plan.Plan, error) {
-	planned, err := c.planner.Plan(ctx, h, state)
+func (c *Client) plan(ctx context.Context, h *history.History, state *desired.State, mayLock func()) (*Plan, *plan.Plan, error) {
+	planned, err := c.planner.Plan(ctx, h, state, mayLock)
 	if err != nil {
 		return nil, nil, secretsOf(h, state, nil)().Error(publicError(err))
 	}
@@ -95,6 +95,8 @@ type operation struct {
 	run       *executor.Run
 	// writing is set once the client's watches know that the operation writes.
 	writing bool
+
+	lockRequest *lockRequest
 }
 
 // perform plans an operation and executes it. The lock is taken only when there is
@@ -132,13 +134,16 @@ func (o *operation) perform(ctx context.Context) error {
 			return nil
 		}
 	}
+	defer o.unlock(ctx)
 	h, err := o.client.load(ctx, o.request)
 	if err != nil {
 		return err
 	}
 	// Beside a running operation, a plan would describe a state that is passing.
 	if status := h.Last().Status; !status.IsPending() && status != release.Uninstalling {
-		report, planned, err := o.prepare(ctx, h)
+		// Taking the lock while planning saves a round trip, but nobody must
+		// wait for an approval or a check that may say no.
+		report, planned, err := o.prepare(ctx, h, o.request.approve == nil && o.request.check == nil)
 		if err == nil {
 			err = o.start(ctx, report, planned)
 		} else if h.HasChanged(ctx) {
@@ -149,13 +154,15 @@ func (o *operation) perform(ctx context.Context) error {
 		}
 	}
 	if o.plan != nil && o.plan.ReadOnly {
-		return o.locked(history.NoLock(ctx), func(lock *history.Lock) error { return o.execute(lock, false) })
+		lock := history.NoLock(ctx)
+		defer lock.Release() //nolint:errcheck // there is no lock to remove
+		return o.execute(lock, false)
 	}
 	lock, err := o.lock(ctx, h)
 	if err != nil {
 		return o.unstarted(err)
 	}
-	return o.locked(lock, func(lock *history.Lock) error { return o.executeLocked(lock, h) })
+	return o.executeLocked(lock, h)
 }
 
 // executeLocked plans again if the plan is old, and whenever the history has moved.
@@ -180,7 +187,7 @@ func (o *operation) planLocked(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report, planned, err := o.prepare(ctx, h)
+	report, planned, err := o.prepare(ctx, h, false)
 	if err != nil {
 		return err
 	}
@@ -217,7 +224,7 @@ func (o *operation) unstarted(err error) error {
 }
 
 // prepare plans the operation. While the history stands, nothing is rendered twice.
-func (o *operation) prepare(ctx context.Context, h *history.History) (*Plan, *plan.Plan, error) {
+func (o *operation) prepare(ctx context.Context, h *history.History, lock bool) (*Plan, *plan.Plan, error) {
 	var state *desired.State
 	var err error
 	if o.report != nil && slices.Equal(h.Versions(), o.report.basis) {
@@ -225,7 +232,11 @@ func (o *operation) prepare(ctx context.Context, h *history.History) (*Plan, *pl
 	} else if state, err = o.request.desire(ctx, h); err != nil {
 		return nil, nil, err
 	}
-	report, planned, err := o.client.plan(ctx, h, state)
+	var mayLock func()
+	if lock {
+		mayLock = func() { o.requestLock(ctx, h.Key, state.Record) }
+	}
+	report, planned, err := o.client.plan(ctx, h, state, mayLock)
 	if err == nil && o.request.check != nil {
 		err = o.request.check(report)
 	}
@@ -253,38 +264,6 @@ func (o *operation) start(ctx context.Context, report *Plan, planned *plan.Plan)
 	o.report, o.plan, o.plannedAt, o.run = report, planned, plannedAt, o.client.executor.Start(planned, o.observer)
 	o.observer.start(report)
 	return o.observer.Mask(publicError(o.run.Setup(ctx)))
-}
-
-// lock waits for the lock, and tells the caller if that takes a while.
-func (o *operation) lock(ctx context.Context, h *history.History) (*history.Lock, error) {
-	got, told := make(chan struct{}), make(chan struct{})
-	defer func() { close(got); <-told }()
-	go func() {
-		defer close(told)
-		defer func() { _ = recover() }() // only the caller's goroutine may pass a callback's panic on
-		select {
-		case <-time.After(time.Second):
-			o.observer.Blocked(apply.Ref{}, fmt.Sprintf("waiting for another operation on %s", h.Key))
-		case <-got:
-		}
-	}()
-	if o.plan != nil {
-		ctx = storage.WithLockLabels(ctx, o.plan.Record.Labels)
-	} else if latest := h.Latest(); latest != nil {
-		ctx = storage.WithLockLabels(ctx, latest.Labels)
-	}
-	return history.Acquire(ctx, o.client.store, h.Key, o.client.holder, o.request.options.WaitLimit())
-}
-
-// locked calls fn, and releases the lock even if it panics.
-func (o *operation) locked(lock *history.Lock, fn func(*history.Lock) error) error {
-	defer func() {
-		// A lock that cannot be released expires, so the outcome stands.
-		if err := lock.Release(); err != nil {
-			o.client.log.WarnContext(lock.Running, "releasing the lock failed", "release", o.request.key, "error", err)
-		}
-	}()
-	return fn(lock)
 }
 
 func (o *operation) execute(lock *history.Lock, contended bool) error {

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
@@ -133,7 +134,7 @@ func (c *Client) execute(ctx context.Context, change *Change, first bool) (reply
 			return c.applyIfAbsent(ctx, s.target, w)
 		}
 	case s.repair != nil:
-		repair := with(nil, map[string]any{"managedFields": s.repair, "resourceVersion": versionOf(change.Live)}, "metadata")
+		repair := with(nil, map[string]any{"managedFields": s.repair, "resourceVersion": kubeapi.ResourceVersion(change.Live)}, "metadata")
 		if _, err := c.store(ctx, s.target, write{content: contentMerge, body: repair}); err != nil {
 			return reply{}, err
 		}

@@ -60,7 +60,7 @@ func (c *Client) deleteAt(ctx context.Context, resource Resource, live *unstruct
 	if err != nil {
 		return err
 	}
-	_, err = c.api.Do(ctx, kubeapi.Request{Method: http.MethodDelete, Path: resource.path(ref.Namespace, ref.Name), Body: body, ContentType: contentJSON})
+	_, err = c.api.Do(ctx, kubeapi.Request{Method: http.MethodDelete, Path: resource.path(ref.Namespace, ref.Name), Body: body, Accept: kubeapi.AcceptMetadata})
 	switch {
 	case err == nil:
 		if ref.isCRD() && !opts.DryRun {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
@@ -34,7 +35,7 @@ func (c *Client) forgetVersion(ctx context.Context, t *target, lost string) erro
 		}
 		entries = append(entries, entry)
 	}
-	patch := with(nil, map[string]any{"managedFields": entries, "resourceVersion": versionOf(live)}, "metadata")
+	patch := with(nil, map[string]any{"managedFields": entries, "resourceVersion": kubeapi.ResourceVersion(live)}, "metadata")
 	if _, err = c.store(ctx, t, write{content: contentMerge, body: patch}); isStale(err) {
 		return nil // the next attempt meets the same complaint
 	}

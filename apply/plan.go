@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
+	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/retry"
 	"github.com/fairlead-sdk/fairlead/merge"
@@ -273,7 +274,7 @@ func (p *planner) dryRun(ctx context.Context, change *Change, w write) error {
 		return err
 	}
 	// An apply is not tied to a version, but its result tells which one it met.
-	newer := w.content == contentApply && answer.object.GetResourceVersion() != versionOf(p.live)
+	newer := w.content == contentApply && answer.object.GetResourceVersion() != kubeapi.ResourceVersion(p.live)
 	if newer && !p.acceptNewer {
 		return fmt.Errorf("%s: %w", p.ref, errStale)
 	}
@@ -293,16 +294,9 @@ func (p *planner) names(path merge.Path) bool {
 	})
 }
 
-func versionOf(object *unstructured.Unstructured) string {
-	if object == nil {
-		return ""
-	}
-	return object.GetResourceVersion()
-}
-
 // pinned returns body with the precondition that the live object is unchanged.
 func (p *planner) pinned(body map[string]any) map[string]any {
-	return with(body, versionOf(p.live), "metadata", "resourceVersion")
+	return with(body, kubeapi.ResourceVersion(p.live), "metadata", "resourceVersion")
 }
 
 func (p *planner) setResult(change *Change, result map[string]any) {

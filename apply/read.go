@@ -82,6 +82,9 @@ type ReadOptions struct {
 	// Selector is a label selector that most of the objects are expected to
 	// match. It makes lists shorter; an object that does not match is still found.
 	Selector string
+	// MostlyAbsent says that few of the objects are expected to exist. Read then
+	// begins by listing names, which can show in one request that none does.
+	MostlyAbsent bool
 }
 
 // Read returns the live counterpart of each object, by index: nil if it is
@@ -123,7 +126,7 @@ func (c *Client) Read(ctx context.Context, objects []*unstructured.Unstructured,
 			names[j] = objects[index].GetName()
 		}
 		err := c.withResource(ctx, k.gvk, func(resource Resource) error {
-			found, err := c.readKind(ctx, resource, k.namespace, names, opts.Selector)
+			found, err := c.readKind(ctx, resource, k.namespace, names, opts)
 			for j, object := range found {
 				live[indexes[k][j]] = object
 			}
@@ -141,7 +144,7 @@ func (c *Client) Read(ctx context.Context, objects []*unstructured.Unstructured,
 }
 
 // readKind reads named objects of one kind and namespace.
-func (c *Client) readKind(ctx context.Context, resource Resource, namespace string, names []string, selector string) ([]*unstructured.Unstructured, error) {
+func (c *Client) readKind(ctx context.Context, resource Resource, namespace string, names []string, opts ReadOptions) ([]*unstructured.Unstructured, error) {
 	live := make([]*unstructured.Unstructured, len(names))
 	var open []int
 	for i, name := range names {
@@ -175,11 +178,16 @@ func (c *Client) readKind(ctx context.Context, resource Resource, namespace stri
 			return item == nil && all && q.Selector == ""
 		})
 	}
-	// Without a selector, a list of Secrets would bring every release record.
-	if selector != "" || resource.Kind != "Secret" {
-		tryList(kubeapi.Query{Selector: selector})
+	if opts.MostlyAbsent {
+		tryList(kubeapi.Query{MetadataOnly: true})
 	}
-	tryList(kubeapi.Query{MetadataOnly: true})
+	// Without a selector, a list of Secrets would bring every release record.
+	if opts.Selector != "" || resource.Kind != "Secret" {
+		tryList(kubeapi.Query{Selector: opts.Selector})
+	}
+	if !opts.MostlyAbsent {
+		tryList(kubeapi.Query{MetadataOnly: true})
+	}
 
 	failures := make([]error, len(open))
 	err := parallel.Each(ctx, len(open), workers, func(i int) error {

@@ -90,6 +90,19 @@ func (t *target) creation(body map[string]any) write {
 	return write{content: contentJSON, body: body}
 }
 
+// validation returns the fieldValidation of a write. The server refuses an unknown
+// field of an apply whatever this says. All that Strict adds there is a second
+// parse to find duplicate keys, which a body made from a map cannot have.
+func (t *target) validation(w write) string {
+	switch {
+	case w.content == contentApply:
+		return metav1.FieldValidationIgnore
+	case t.lenient:
+		return metav1.FieldValidationWarn
+	}
+	return metav1.FieldValidationStrict
+}
+
 // send makes a write, or a dry run of it. Errors and warnings hold no secrets.
 func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (reply, error) {
 	body, err := json.Marshal(w.body)
@@ -98,16 +111,13 @@ func (c *Client) send(ctx context.Context, t *target, w write, dryRun bool) (rep
 	}
 	request := kubeapi.Request{
 		Method: http.MethodPatch, Path: t.kind.path(t.ref.Namespace, t.ref.Name), Body: body, ContentType: w.content,
-		Query: url.Values{"fieldManager": {c.manager}, "fieldValidation": {metav1.FieldValidationStrict}},
+		Query: url.Values{"fieldManager": {c.manager}, "fieldValidation": {t.validation(w)}},
 	}
 	request.Redact = func(text string) string { return secretsOf(t.sources...).Text(text) }
 	if w.put {
 		request.Method = http.MethodPut
 	} else if w.content == contentJSON {
 		request.Method, request.Path = http.MethodPost, t.kind.path(t.ref.Namespace, "")
-	}
-	if t.lenient {
-		request.Query.Set("fieldValidation", metav1.FieldValidationWarn)
 	}
 	if w.force {
 		request.Query.Set("force", "true")

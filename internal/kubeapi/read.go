@@ -19,7 +19,7 @@ const (
 
 	// AcceptMetadataList asks for a list whose items hold only their metadata.
 	AcceptMetadataList = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadataList,application/json"
-	// AcceptMetadata asks the same of the events of a watch.
+	// AcceptMetadata asks the same of one object, or of the events of a watch.
 	AcceptMetadata = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata,application/json"
 )
 
@@ -55,6 +55,14 @@ func (c *Client) Get(ctx context.Context, resource Resource, namespace, name str
 		return nil, err
 	}
 	return &unstructured.Unstructured{Object: tree}, nil
+}
+
+// ResourceVersion returns the version of an object, or "" if it is nil.
+func ResourceVersion(object *unstructured.Unstructured) string {
+	if object == nil {
+		return ""
+	}
+	return object.GetResourceVersion()
 }
 
 // ConfirmAbsent checks a 404. One that does not name the object may be about the

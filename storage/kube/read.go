@@ -56,7 +56,7 @@ func (s *Store) History(ctx context.Context, key release.Key) ([]storage.Entry, 
 	if err := key.Validate(); err != nil {
 		return nil, err
 	}
-	entries, err := s.entries(ctx, key.Location().Namespace, recordSelector(key), latest)
+	entries, err := s.listHistory(ctx, key)
 	if err != nil {
 		return nil, fmt.Errorf("reading the history of release %s: %w", key, err)
 	}
@@ -107,7 +107,7 @@ func (s *Store) getRecord(ctx context.Context, key release.Key, revision int, ve
 
 // getHead returns a record without its parts, and their names.
 func (s *Store) getHead(ctx context.Context, key release.Key, revision int) (*release.Release, []string, error) {
-	record, err := s.getRecord(ctx, key, revision, latest)
+	record, err := s.getLatest(ctx, key, revision)
 	if err != nil {
 		return nil, nil, err
 	}

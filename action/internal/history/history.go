@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/internal/readahead"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 	"github.com/fairlead-sdk/fairlead/storage"
@@ -45,6 +46,7 @@ type History struct {
 func Read(ctx context.Context, store Reader, key release.Key) (*History, error) {
 	const tries = 5
 	for try := 1; ; try++ {
+		ctx := readahead.With(ctx)
 		entries, err := store.History(ctx, key)
 		if err != nil {
 			return nil, err

@@ -83,25 +83,25 @@ func (sc *scope) planChanges(ctx context.Context, g gate, objects []*plan.Object
 // the default one. A single release finds out once it has created its namespace,
 // but one of several would find out only after others have been deployed.
 func (sc *scope) validateElsewhere(ctx context.Context, o *plan.Object) error {
-	trial := *o
-	setName(&trial, otherName(o.Ref.Name))
-	trial.Desired.SetNamespace("default")
-	invalid, err := sc.validate(ctx, &trial, o.Ref)
+	invalid, err := sc.validate(ctx, o, "default", otherName(o.Ref.Name))
 	if invalid != nil {
 		o.Refusal = invalid
 	}
 	return err
 }
 
-// validate dry-runs the creation of trial, and returns only what the schema of a
-// built-in kind refuses, as a refusal of ref.
-func (sc *scope) validate(ctx context.Context, trial *plan.Object, ref apply.Ref) (*apply.RefusedError, error) {
-	if kinds.RoleOf(ref.GroupKind()) == kinds.Custom {
+// validate dry-runs the creation of an object in a namespace and under a name.
+// It returns only what the schema of a built-in kind refuses.
+func (sc *scope) validate(ctx context.Context, o *plan.Object, namespace, name string) (*apply.RefusedError, error) {
+	if kinds.RoleOf(o.Ref.GroupKind()) == kinds.Custom {
 		return nil, nil
 	}
+	trial := *o
+	setName(&trial, name)
+	trial.Desired.SetNamespace(namespace)
 	_, err := sc.cluster.Plan(ctx, apply.Request{Desired: trial.Desired, Method: sc.options.Method})
 	if refused, ok := errors.AsType[*apply.RefusedError](err); ok && (refused.Reason == apply.ReasonInvalid || refused.Reason == apply.ReasonUnknownField) {
-		refused.Object = ref
+		refused.Object = o.Ref
 		return refused, nil
 	}
 	if plan.Reason(err) != "" {
@@ -178,9 +178,7 @@ func (sc *scope) blameLiveObject(ctx context.Context, o *plan.Object, refused *a
 	if kinds.RoleOf(o.Ref.GroupKind()) == kinds.Custom {
 		return nil
 	}
-	trial := *o
-	setName(&trial, otherName(o.Ref.Name))
-	invalid, err := sc.validate(ctx, &trial, o.Ref)
+	invalid, err := sc.validate(ctx, o, o.Ref.Namespace, otherName(o.Ref.Name))
 	if invalid == nil {
 		refused.Reason = apply.ReasonImmutable
 	}

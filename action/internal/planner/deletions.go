@@ -26,20 +26,22 @@ func (sc *scope) decideDeletions(ctx context.Context, g gate, objects, all []*pl
 			continue
 		}
 		existing = append(existing, o)
+		c := sc.candidate(g, o)
 		if o.Role == plan.DroppedHook && !sc.options.DeleteHooks {
 			o.Stays = leftAsHook
-		} else if o.Stays = g.reasonToKeep(sc.candidate(g, o)); o.Stays == "" {
+		} else if o.Stays = g.reasonToKeep(c); o.Stays == "" {
 			o.Change = &apply.Change{Object: o.Ref, Action: apply.Delete, Live: o.Live}
 		}
 		switch {
 		case o.Change == nil:
 		case kinds.RoleOf(o.Ref.GroupKind()) == kinds.Container:
 			containers = append(containers, o)
-		case mayOwnClaims(o.Ref) && sc.candidate(g, o).leftover && !g.created[o.Live.GetUID()]:
+		case mayOwnClaims(o.Ref) && c.leftover && !g.created[o.Live.GetUID()]:
 			owners = append(owners, o)
 		}
 	}
-	sc.keepIf(ctx, owners, func(o *plan.Object) string { return sc.checkDependents(ctx, o.Live) })
+	claims := sc.claimLists(ctx, owners)
+	sc.keepIf(ctx, owners, func(o *plan.Object) string { return sc.checkDependents(ctx, o.Live, claims[o.Ref.Namespace]) })
 	sc.keepIf(ctx, containers, func(o *plan.Object) (reason string) {
 		reason, o.Contents = sc.checkContents(ctx, g, o.Live, all)
 		return reason

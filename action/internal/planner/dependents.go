@@ -3,11 +3,13 @@ package planner
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 )
@@ -17,10 +19,24 @@ func mayOwnClaims(ref apply.Ref) bool {
 	return ref.Group == "apps" && ref.Kind == "StatefulSet" || kinds.RoleOf(ref.GroupKind()) == kinds.Custom
 }
 
+// claimList returns the claims of one namespace.
+type claimList func() ([]*unstructured.Unstructured, error)
+
+// claimLists returns a list for each namespace of the objects, which is read once.
+func (sc *scope) claimLists(ctx context.Context, objects []*plan.Object) map[string]claimList {
+	lists := map[string]claimList{}
+	for _, o := range objects {
+		lists[o.Ref.Namespace] = sync.OnceValues(func() ([]*unstructured.Unstructured, error) {
+			return sc.cluster.ListMetadata(ctx, schema.GroupVersionKind{Version: "v1", Kind: "PersistentVolumeClaim"}, o.Ref.Namespace)
+		})
+	}
+	return lists
+}
+
 // checkDependents is the gate's check of an object that Helm would leave. It
 // returns why the object stays: a claim would go with it.
-func (sc *scope) checkDependents(ctx context.Context, owner *unstructured.Unstructured) string {
-	claims, err := sc.cluster.ListMetadata(ctx, schema.GroupVersionKind{Version: "v1", Kind: "PersistentVolumeClaim"}, owner.GetNamespace())
+func (sc *scope) checkDependents(ctx context.Context, owner *unstructured.Unstructured, list claimList) string {
+	claims, err := list()
 	if err != nil {
 		return fmt.Sprintf("the claims that it may own could not be listed: %v", err)
 	}

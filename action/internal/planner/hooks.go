@@ -231,13 +231,13 @@ func (sc *scope) dryRunHooks(ctx context.Context, d *draft) error {
 		if h.Refusal != nil || sc.options.NoPreflight || sc.verb.hooksOnly || h.Live != nil && !h.Runs() {
 			return nil //nolint:nilerr // a refusal stays with its hook
 		}
-		trial := h.Object
-		if h.Ref.Name == "" {
-			setName(&trial, kubeapi.GenerateName(h.Desired.GetGenerateName()))
+		name := h.Ref.Name
+		if name == "" {
+			name = kubeapi.GenerateName(h.Desired.GetGenerateName())
 		} else if h.Live != nil { // its last run is in the way
-			setName(&trial, otherName(h.Ref.Name))
+			name = otherName(name)
 		}
-		invalid, err := sc.validate(ctx, &trial, h.Ref)
+		invalid, err := sc.validate(ctx, &h.Object, h.Ref.Namespace, name)
 		if invalid != nil {
 			h.Refusal = invalid
 		}

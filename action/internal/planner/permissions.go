@@ -77,6 +77,46 @@ func (sc *scope) unprovenNeeds(d *draft, recordsAreSecrets bool) needs {
 	return n
 }
 
+// likelyNeeds returns what an uninstall needs if all its objects exist. It has no
+// dry runs to ask along with, so it asks while it reads the objects.
+func (sc *scope) likelyNeeds(d *draft, recordsAreSecrets bool) needs {
+	if !sc.verb.removes || sc.options.NoPreflight {
+		return nil
+	}
+	n := sc.unprovenNeeds(d, recordsAreSecrets)
+	for _, o := range d.dropped {
+		if o.Role == plan.Dropped || sc.options.DeleteHooks {
+			n.add(o, "delete")
+		}
+	}
+	return n
+}
+
+// granted returns the needs that the server allows for every name. It leaves
+// any failure for missingPermissions to find.
+func (sc *scope) granted(ctx context.Context, wanted needs) []need {
+	all := slices.Collect(maps.Keys(wanted))
+	allowed := make([]bool, len(all))
+	_ = parallel.EachUntilError(ctx, len(all), sc.workers, func(i int) (err error) {
+		allowed[i], err = sc.cluster.Allowed(ctx, all[i].verb, all[i].resource, all[i].namespace, "")
+		return err
+	})
+	var granted []need
+	for i, n := range all {
+		if allowed[i] {
+			granted = append(granted, n)
+		}
+	}
+	return granted
+}
+
+func (n needs) without(granted []need) needs {
+	for _, each := range granted {
+		delete(n, each)
+	}
+	return n
+}
+
 // needsOfForbidden returns all that the forbidden objects need, so that the user
 // does not find the missing permissions one run at a time.
 func (sc *scope) needsOfForbidden(objects []*plan.Object) needs {

@@ -88,14 +88,31 @@ func (p Planner) scope(h *history.History, s *desired.State) *scope {
 
 // Plan makes the plan from h to s. What the user can fix is among its Problems;
 // the error is a failure to find out.
-func (p Planner) Plan(ctx context.Context, h *history.History, s *desired.State) (*plan.Plan, error) {
+//
+// mayLock, if it is not nil, is called as soon as it is known that the plan
+// writes, and that the release's lock cannot change what a dry run answers.
+func (p Planner) Plan(ctx context.Context, h *history.History, s *desired.State, mayLock func()) (*plan.Plan, error) {
 	if err := s.Options.Validate(); err != nil {
 		return nil, err
 	}
 	sc := p.scope(h, s)
-	d, err := sc.observe(ctx)
+	d := sc.newDraft()
+	if err := sc.collect(ctx, d); err != nil {
+		return nil, err
+	}
+	if mayLock != nil && sc.verb.removes {
+		mayLock()
+	}
+	var granted []need
+	likely := sc.likelyNeeds(d, p.RecordsAreSecrets)
+	err := parallel.First(ctx,
+		func() error { return sc.observe(ctx, d) },
+		func() error { granted = sc.granted(ctx, likely); return nil })
 	if err != nil {
 		return nil, err
+	}
+	if mayLock != nil && s.NewRevision && d.namespace == nil && len(d.problems) == 0 && !p.sharesQuotaWithLock(d) {
+		mayLock()
 	}
 	var missing plan.MissingPermissions
 	err = parallel.First(ctx,
@@ -103,7 +120,7 @@ func (p Planner) Plan(ctx context.Context, h *history.History, s *desired.State)
 		func() error { return sc.dryRunHooks(ctx, d) },
 		func() error { return sc.dryRunDeletions(ctx, d) },
 		func() (err error) {
-			missing, err = sc.missingPermissions(ctx, sc.unprovenNeeds(d, p.RecordsAreSecrets))
+			missing, err = sc.missingPermissions(ctx, sc.unprovenNeeds(d, p.RecordsAreSecrets).without(granted))
 			return err
 		})
 	if err != nil {
@@ -121,12 +138,23 @@ func (p Planner) Plan(ctx context.Context, h *history.History, s *desired.State)
 	return result, nil
 }
 
+// sharesQuotaWithLock reports whether the plan creates an object of the lock's
+// kind, whose dry run would fail if the lock took the last of a quota.
+func (p Planner) sharesQuotaWithLock(d *draft) bool {
+	return slices.ContainsFunc(slices.Concat(d.shared, d.wanted), func(o *plan.Object) bool {
+		return o.Live == nil && o.Ref.Group == "" && (o.Ref.Kind == "Secret" || o.Ref.Kind == "ConfigMap" && !p.RecordsAreSecrets)
+	})
+}
+
 // Compare is Plan without the preflight and the graphs. A refused change is
 // predicted locally, so it serves a user who may only read.
 func (p Planner) Compare(ctx context.Context, h *history.History, s *desired.State) (*plan.Plan, error) {
 	sc := p.scope(h, s)
-	d, err := sc.observe(ctx)
-	if err != nil {
+	d := sc.newDraft()
+	if err := sc.collect(ctx, d); err != nil {
+		return nil, err
+	}
+	if err := sc.observe(ctx, d); err != nil {
 		return nil, err
 	}
 	for _, o := range d.wanted {
@@ -149,25 +177,25 @@ func (p Planner) Place(ctx context.Context, h *history.History, s *desired.State
 	return sc.assemble(d), nil
 }
 
-// observe finds the objects that matter, reads them, and decides which may go.
-func (sc *scope) observe(ctx context.Context) (*draft, error) {
-	d := &draft{warnings: slices.Concat(sc.history.Warnings, sc.desired.Warnings)}
-	if err := sc.collect(ctx, d); err != nil {
-		return nil, err
-	}
+func (sc *scope) newDraft() *draft {
+	return &draft{warnings: slices.Concat(sc.history.Warnings, sc.desired.Warnings)}
+}
+
+// observe reads the collected objects, and decides which may go.
+func (sc *scope) observe(ctx context.Context, d *draft) error {
 	var namespaceMissing bool
 	err := parallel.First(ctx,
 		func() error { return sc.read(ctx, slices.Concat(d.shared, sc.compared(d), d.dropped)) },
 		func() error { return sc.readHooks(ctx, d) },
 		func() (err error) { namespaceMissing, err = sc.namespaceIsMissing(ctx, d); return err })
 	if err != nil {
-		return nil, err
+		return err
 	}
 	sc.addNamespace(d, namespaceMissing)
 	expectLeftovers(d)
 	d.gate = sc.newGate(d)
 	d.dropped = sc.decideDeletions(ctx, d.gate, d.dropped, d.dropped)
-	return d, nil
+	return nil
 }
 
 // compared returns the wanted objects that are compared with the live ones.

@@ -206,7 +206,7 @@ func TestPlans(t *testing.T) {
 			if s.Objects, err = history.Objects(s.Record, nil); err != nil {
 				t.Fatal(err)
 			}
-			p, err := Planner{Cluster: cluster, Workers: 1}.Plan(t.Context(), h, s)
+			p, err := Planner{Cluster: cluster, Workers: 1}.Plan(t.Context(), h, s, nil)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,7 +45,8 @@ func (sc *scope) readBatch(ctx context.Context, batch []*plan.Object) error {
 	for i, o := range batch {
 		desired[i] = o.Desired
 	}
-	live, err := sc.cluster.Read(ctx, desired, apply.ReadOptions{Selector: ownership.Selector})
+	isNew := !slices.ContainsFunc(batch, func(o *plan.Object) bool { return len(o.Previous) > 0 || o.Role != plan.Wanted })
+	live, err := sc.cluster.Read(ctx, desired, apply.ReadOptions{Selector: ownership.Selector, MostlyAbsent: isNew})
 	if err != nil && plan.Reason(err) == "" {
 		return err
 	}

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
@@ -65,7 +63,7 @@ func (r *replanner) planAgain(ctx context.Context, objects []*plan.Object) error
 	sc, placer := r.scope, r.scope.newPlacer()
 	versions := make(map[*plan.Object]string, len(objects))
 	for _, o := range objects {
-		if versions[o] = resourceVersion(o.Live); o.Unserved != nil {
+		if versions[o] = kubeapi.ResourceVersion(o.Live); o.Unserved != nil {
 			if err := placer.place(ctx, o, !sc.verb.rendered); err != nil {
 				return err
 			}
@@ -83,15 +81,8 @@ func (r *replanner) planAgain(ctx context.Context, objects []*plan.Object) error
 		return err
 	}
 	return sc.planChanges(ctx, r.draft.gate, slices.DeleteFunc(slices.Clone(objects), func(o *plan.Object) bool {
-		return o.Refusal == nil && o.Unreadable == nil && versions[o] == resourceVersion(o.Live)
+		return o.Refusal == nil && o.Unreadable == nil && versions[o] == kubeapi.ResourceVersion(o.Live)
 	}))
-}
-
-func resourceVersion(live *unstructured.Unstructured) string {
-	if live == nil {
-		return ""
-	}
-	return live.GetResourceVersion()
 }
 
 // pendingDeletions returns the deletions that have not been tried.

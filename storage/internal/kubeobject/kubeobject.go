@@ -228,6 +228,30 @@ func (o Client) Get(ctx context.Context, namespace, name string, opts ReadOption
 	return Stored{metadataOf(&object.ObjectMeta), object.values}, err
 }
 
+// GetAll reads the objects that a label selector matches.
+func (o Client) GetAll(ctx context.Context, namespace, selector string, opts ReadOptions) ([]Stored, error) {
+	request := opts.request(o.path(namespace, ""))
+	request.Query.Set("labelSelector", selector)
+	request.Packed = true
+	reply, err := o.API.Do(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	var list struct{ Items []json.RawMessage }
+	if err := json.Unmarshal(reply.Body, &list); err != nil {
+		return nil, fmt.Errorf("the server's reply: %w", err)
+	}
+	objects := make([]Stored, len(list.Items))
+	for i, item := range list.Items {
+		m, err := readMetadata(kubeapi.Response{Body: item}, nil)
+		if err != nil {
+			return nil, err
+		}
+		objects[i] = Stored{Metadata: m, from: o, json: item}
+	}
+	return objects, nil
+}
+
 // Bytes returns the value of a field.
 func (s Stored) Bytes(f Field) ([]byte, error) {
 	value, ok := s.data[string(f)]
