@@ -44,6 +44,7 @@ func TestCompare(t *testing.T) {
 	}{
 		{"lifecycle", compareLifecycle}, {"list", compareList}, {"render", compareRender}, {"charts", compareCharts},
 		{"growth", measureGrowth}, {"distance", compareDistance}, {"many", compareMany}, {"weight", compareWeight},
+		{"floor", compareFloor}, {"flux", compareFlux}, {"crds", compareCRDs},
 		{"helmfile", compareStack}, {"stack-growth", measureStackGrowth},
 	} {
 		t.Run(group.name, func(t *testing.T) {
@@ -56,7 +57,7 @@ func TestCompare(t *testing.T) {
 		t.Fatal("no row was measured")
 	}
 	fmt.Printf("\n%s, %s/%s, %d cores, Kubernetes %s\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), testtools.Kubernetes())
-	fmt.Printf("| Work | Helm | fairlead | Ratio | Target | Result |\n|---|---|---|---|---|---|\n%s\n", strings.Join(out.rows, ""))
+	fmt.Printf("| Work | Helm, or the peer named | fairlead | Ratio | Target | Result |\n|---|---|---|---|---|---|\n%s\n", strings.Join(out.rows, ""))
 }
 
 type table struct{ rows []string }

@@ -15,8 +15,9 @@ import (
 
 // fairleadSDK keeps every default. Hooks are off, as under Helm, since no pod runs.
 type fairleadSDK struct {
-	client    *action.Client
-	namespace string
+	client      *action.Client
+	namespace   string
+	noPreflight bool
 }
 
 var noHooks = action.RunOptions{NoHooks: true}
@@ -29,7 +30,7 @@ func (f fairleadSDK) another(testing.TB) sdk { return f }
 
 func (f fairleadSDK) load(s sample) (loaded, error) {
 	source, err := sourceOf(s)
-	return fairleadChart{f, source, action.DeployOptions{Values: s.values, Run: noHooks}}, err
+	return fairleadChart{f, source, action.DeployOptions{Values: s.values, Apply: action.ApplyOptions{NoPreflight: f.noPreflight}, Run: noHooks}}, err
 }
 
 func sourceOf(s sample) (render.Source, error) {

@@ -95,10 +95,7 @@ func compareDistance(t *testing.T, out *table) {
 }
 
 func compareMany(t *testing.T, out *table) {
-	const (
-		releases, objects = 50, 6
-		bound             = 32 // fairlead's default
-	)
+	const releases, objects = 50, 6
 	c := generated(t, objects)
 	upgrade := func(s *side) cost {
 		atOnce := func(profile string, want state, verb func(loaded, string) error) cost {
@@ -124,8 +121,8 @@ func compareMany(t *testing.T, out *table) {
 	helm, ours := upgrade(helmSide), upgrade(ourSide)
 	out.add(row{
 		fmt.Sprintf("Upgrade %d releases of %d objects at once", releases, objects), describe(helm), describe(ours), helm.seconds / ours.seconds,
-		fmt.Sprintf("one connection, fewer discovery requests than releases, at most %d in flight", bound),
-		ours.connections == 1 && ours.discovery < releases && ours.inFlight <= bound,
+		fmt.Sprintf("one connection, fewer discovery requests than releases, at most %d in flight", inFlight),
+		ours.connections == 1 && ours.discovery < releases && ours.inFlight <= inFlight,
 	})
 }
 

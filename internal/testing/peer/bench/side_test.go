@@ -57,7 +57,7 @@ func startCluster(t *testing.T) *testcluster.Cluster {
 func newSide(t *testing.T, cluster *testcluster.Cluster, namespace string, ours bool) *side {
 	s := &side{t: t, ours: ours, namespace: namespace, observer: must(dynamic.NewForConfig(cluster.Config()))(t)}
 	if config := s.meter.config(cluster.Config()); ours {
-		s.sdk = fairleadSDK{must(action.New(config, action.Options{}))(t), namespace}
+		s.sdk = fairleadSDK{client: must(action.New(config, action.Options{}))(t), namespace: namespace}
 	} else {
 		s.sdk = newHelm(t, config, namespace)
 	}
