@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
@@ -26,7 +27,7 @@ func (c *Client) Commit(ctx context.Context, change *Change) (*unstructured.Unst
 	if err != nil {
 		return nil, err
 	}
-	return made.Result, nil
+	return made.Result.DeepCopy(), nil
 }
 
 // Write is [Client.Commit] for a caller who needs to know what happened. It
@@ -99,6 +100,10 @@ func asMade(planned, last *Change, answer reply) *Change {
 		made = *planned
 	}
 	made.Result, made.Warnings = answer.object, slices.Clone(made.Warnings)
+	// Callers keep both changes, and the stored object differs little from the planned one.
+	if like := last.steps.answered; like != nil {
+		made.Result = &unstructured.Unstructured{Object: nested.Share(answer.object.Object, like)}
+	}
 	for _, warning := range answer.warnings {
 		if !slices.Contains(made.Warnings, warning) {
 			made.Warnings = append(made.Warnings, warning)

@@ -50,6 +50,8 @@ type steps struct {
 	kept []merge.Path
 	// provisional steps are planned again before any write.
 	provisional bool
+	// answered is what the dry run gave, if there was one.
+	answered map[string]any
 }
 
 // planner works out the change to one object, as often as it has to.
@@ -279,7 +281,11 @@ func (p *planner) dryRun(ctx context.Context, change *Change, w write) error {
 		return fmt.Errorf("%s: %w", p.ref, errStale)
 	}
 	change.Warnings = append(change.Warnings, answer.warnings...)
-	p.setResult(change, answer.object.Object)
+	change.steps.answered = answer.object.Object
+	if p.live != nil {
+		change.steps.answered = nested.Share(answer.object.Object, p.live.Object)
+	}
+	p.setResult(change, change.steps.answered)
 	if newer { // what no manifest names was changed by someone else meanwhile
 		change.Fields = slices.DeleteFunc(change.Fields, func(field merge.Change) bool { return !p.names(field.Path) })
 	}

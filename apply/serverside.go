@@ -109,7 +109,7 @@ func (a *application) findEmptied() []merge.Path {
 
 // isProvable reports whether the object may be judged unchanged without a dry run.
 func (p *planner) isProvable() bool {
-	return !p.request.Always && !p.request.Adopt && p.repeatsPrevious()
+	return !p.request.Always && !p.request.Adopt && (len(p.previous) == 0 || p.repeatsPrevious())
 }
 
 // repeatsPrevious reports whether all that was applied before is what is desired

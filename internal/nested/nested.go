@@ -1,5 +1,6 @@
-// Package nested reads values out of trees of JSON types. Nothing is copied,
-// and a value that is missing or of another type reads as zero.
+// Package nested reads values out of trees of JSON types, and lets trees share
+// their equal parts. A read copies nothing, and gives zero for a value that is
+// missing or of another type.
 package nested
 
 // Value returns what lies under a chain of keys.

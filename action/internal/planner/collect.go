@@ -12,6 +12,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -140,6 +141,9 @@ func (sc *scope) collectStored(ctx context.Context, d *draft, placer *placer, r 
 			o, byRef[stored.Ref], d.dropped = stored, stored, append(d.dropped, stored)
 		}
 		if owning && (o.Role == plan.Wanted || o.Role == plan.Dropped) {
+			if stored != o { // a revision differs little from the next, and large objects add up
+				stored.Desired.Object = nested.Share(stored.Desired.Object, o.Desired.Object)
+			}
 			o.Previous, o.ListedBy = append(o.Previous, stored.Desired), append(o.ListedBy, r)
 		}
 	}
