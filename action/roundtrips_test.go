@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 )
 
@@ -98,5 +99,15 @@ func TestTheDeployedRecordComesWithTheHistoryUnlessTheCacheLags(t *testing.T) {
 	r.kubectl("", "label", "secret", "sh.helm.release.v1.web.v1", "team=shop")
 	if n, labels := recordsRead(); n != 1 || labels["team"] != "shop" {
 		t.Errorf("%d requests gave the labels %v", n, labels)
+	}
+	// Without the fault, the server's own cache catches up.
+	r.in.Reset()
+	for attempt := range retry.Attempts(t.Context(), 10*time.Millisecond, 100*time.Millisecond) {
+		if n, labels := recordsRead(); n == 0 {
+			r.equal(labels["team"], "shop")
+			break
+		} else if attempt == 100 {
+			t.Fatal("the record never comes with the history")
+		}
 	}
 }

@@ -232,24 +232,16 @@ func (o Client) Get(ctx context.Context, namespace, name string, opts ReadOption
 func (o Client) GetAll(ctx context.Context, namespace, selector string, opts ReadOptions) ([]Stored, error) {
 	request := opts.request(o.path(namespace, ""))
 	request.Query.Set("labelSelector", selector)
-	request.Packed = true
+	request.Accept, request.Packed = acceptObject, true
 	reply, err := o.API.Do(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	var list struct{ Items []json.RawMessage }
-	if err := json.Unmarshal(reply.Body, &list); err != nil {
-		return nil, fmt.Errorf("the server's reply: %w", err)
+	list := wireList{configMaps: o.ConfigMaps}
+	if err := kubeapi.Decode(reply.Body, &list); err != nil {
+		return nil, err
 	}
-	objects := make([]Stored, len(list.Items))
-	for i, item := range list.Items {
-		m, err := readMetadata(kubeapi.Response{Body: item}, nil)
-		if err != nil {
-			return nil, err
-		}
-		objects[i] = Stored{Metadata: m, from: o, json: item}
-	}
-	return objects, nil
+	return list.items, nil
 }
 
 // Bytes returns the value of a field.

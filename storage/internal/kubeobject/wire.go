@@ -58,6 +58,40 @@ func (w *wireObject) Unmarshal(message []byte) error {
 	})
 }
 
+// wireList decodes a list of Secrets or ConfigMaps.
+type wireList struct {
+	metav1.PartialObjectMetadataList
+	configMaps bool
+	items      []Stored
+}
+
+func (l *wireList) add(decode func(*wireObject, []byte) error, item []byte) error {
+	object := wireObject{configMap: l.configMaps, values: map[string][]byte{}}
+	err := decode(&object, item)
+	l.items = append(l.items, Stored{metadataOf(&object.ObjectMeta), object.values})
+	return err
+}
+
+func (l *wireList) UnmarshalJSON(text []byte) error {
+	var list struct{ Items []json.RawMessage }
+	err := json.Unmarshal(text, &list)
+	for _, item := range list.Items {
+		err = errors.Join(err, l.add((*wireObject).UnmarshalJSON, item))
+	}
+	return err
+}
+
+// Unmarshal reads protobuf, and keeps slices of message.
+func (l *wireList) Unmarshal(message []byte) error {
+	const items = 2
+	return eachField(message, func(number uint64, field []byte) error {
+		if number != items {
+			return nil
+		}
+		return l.add((*wireObject).Unmarshal, field)
+	})
+}
+
 var errWire = errors.New("malformed protobuf")
 
 // eachField calls read for the strings and messages in a message, and skips its
