@@ -51,9 +51,10 @@ type Store struct {
 	locker  *lease.Locker
 	log     *slog.Logger
 
-	// partsMu keeps a sweep from seeing a large record half written. Releases
+	// partsMu keeps a sweep from seeing a large record half written. Sweeps share
+	// it, so that deleting many revisions does not wait for one after another. Releases
 	// are spread over the mutexes by hash.
-	partsMu [64]sync.Mutex
+	partsMu [64]sync.RWMutex
 	seed    maphash.Seed
 
 	// lockedAt maps a release to the resourceVersion at which this store locked

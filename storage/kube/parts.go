@@ -25,7 +25,7 @@ func partName(key release.Key, part string) string {
 	return "fairlead.part.v1." + key.Name + "." + part
 }
 
-func (s *Store) partsMutex(key release.Key) *sync.Mutex {
+func (s *Store) partsMutex(key release.Key) *sync.RWMutex {
 	return &s.partsMu[maphash.Comparable(s.seed, key.Location())%uint64(len(s.partsMu))]
 }
 
@@ -195,8 +195,8 @@ func (s *Store) deleteUnused(ctx context.Context, key release.Key, parts []kubeo
 		return nil
 	}
 	mu := s.partsMutex(key)
-	mu.Lock()
-	defer mu.Unlock()
+	mu.RLock()
+	defer mu.RUnlock()
 
 	entries, err := s.History(ctx, key)
 	if err != nil {
