@@ -127,11 +127,11 @@ func objectOf(c action.Change, verbs map[apply.Action]verb) object {
 	o := object{verb: cmp.Or(verbs[c.Action], keep), ref: c.Object, source: oneLine(c.Source), risk: c.Risk, images: c.Images, grants: c.Grants, takes: c.Takes}
 	switch r := c.Refusal; {
 	case r != nil && r.Retry != "":
-		o.refusal = printable("refused for now: " + r.Message + "; " + r.Retry)
+		o.refusal = printable("deferred: " + r.Message + "; " + r.Retry)
 	case r != nil:
 		o.refusal = "refused: see the problems"
 	case c.Deferred != "":
-		o.refusal = printable("refused for now: " + c.Deferred)
+		o.refusal = printable("deferred: " + c.Deferred)
 	}
 	if c.Replaces {
 		o.notes = append(o.notes, "the whole object is replaced")

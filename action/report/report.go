@@ -212,7 +212,7 @@ func (r *Report) Summary() string {
 		parts = append(parts, fmt.Sprint(c.Unchanged, " unchanged"))
 	}
 	if c.Refusals > 0 {
-		parts = append(parts, fmt.Sprint(c.Refusals, " refused for now"))
+		parts = append(parts, fmt.Sprint(c.Refusals, " deferred"))
 	}
 	if c.Conflicts > 0 {
 		parts = append(parts, plural(c.Conflicts, "conflict"))

@@ -268,7 +268,7 @@ func TestDeferredRefusalsAreDataAndShown(t *testing.T) {
 	}
 	r := report.Plan(plan)
 	for _, got := range []string{asText(t, r, false), asMarkdown(t, r, 0), written(t, r.WriteHTML)} {
-		wantText(t, got, "Thing default/a", "refused for now: the cluster does not serve kind Thing", "tried again")
+		wantText(t, got, "Thing default/a", "deferred: the cluster does not serve kind Thing", "tried again")
 	}
 }
 
