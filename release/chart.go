@@ -3,6 +3,7 @@ package release
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -89,12 +90,12 @@ type file struct {
 	Data []byte `json:"data"`
 }
 
-func convert[To, From chart.File | file](from []From) []To {
-	var to []To
-	for _, f := range from {
-		to = append(to, To(f))
+func chartFiles(stored []file) []chart.File {
+	var files []chart.File
+	for _, f := range stored {
+		files = append(files, chart.File(f))
 	}
-	return to
+	return files
 }
 
 type contentJSON struct {
@@ -105,18 +106,37 @@ type contentJSON struct {
 	Files     []file          `json:"files"`
 }
 
-// encode returns the content as JSON members, each after a comma.
+// encode returns the content as JSON members, each after a comma. It goes file by
+// file, since json.Marshal would hold a large chart three times over.
 func (c Content) encode() ([]byte, error) {
 	values, err := json.Marshal(c.Values)
 	if err != nil {
 		return nil, fmt.Errorf("the chart's values: %w", err)
 	}
-	text, err := json.Marshal(contentJSON{c.Lock, convert[file](c.Templates), values, c.Schema, convert[file](c.Files)})
+	lock, err := json.Marshal(c.Lock)
 	if err != nil {
 		return nil, err
 	}
-	text[0] = ','
-	return text[:len(text)-1], nil
+	schema, _ := json.Marshal(c.Schema) // all bytes have a JSON form
+	const keys = 64                     // more than those of the content, or of a file
+	size := len(lock) + len(values) + len(schema) + keys
+	for _, f := range slices.Concat(c.Templates, c.Files) {
+		size += len(f.Name) + base64.StdEncoding.EncodedLen(len(f.Data)) + keys
+	}
+	text := appendFiles(fmt.Appendf(make([]byte, 0, size), `,"lock":%s,"templates":`, lock), c.Templates)
+	return appendFiles(fmt.Appendf(text, `,"values":%s,"schema":%s,"files":`, values, schema), c.Files), nil
+}
+
+func appendFiles(text []byte, files []chart.File) []byte {
+	if len(files) == 0 {
+		return append(text, "null"...)
+	}
+	before := byte('[')
+	for _, f := range files {
+		item, _ := json.Marshal(file(f)) // a string and bytes
+		text, before = append(append(text, before), item...), ','
+	}
+	return append(text, ']')
 }
 
 func (c Chart) segment() (*segment, error) {
@@ -141,8 +161,8 @@ func (c Chart) Content() (Content, error) {
 	if err != nil {
 		return Content{}, fmt.Errorf("decoding the stored chart's values: %w", err)
 	}
-	return Content{Lock: stored.Lock, Templates: convert[chart.File](stored.Templates),
-		Files: convert[chart.File](stored.Files), Values: values, Schema: stored.Schema}, nil
+	return Content{Lock: stored.Lock, Templates: chartFiles(stored.Templates),
+		Files: chartFiles(stored.Files), Values: values, Schema: stored.Schema}, nil
 }
 
 // Equal reports whether two charts have the same metadata, templates, files,
@@ -179,7 +199,7 @@ func sameFiles(a, b []chart.File) bool {
 
 func parseChart(object raw) (Chart, error) {
 	var c Chart
-	content := [][]byte{nil} // so that joining puts a comma before each member
+	var content [][]byte
 	for m, err := range jsonscan.Members(object) {
 		if err != nil {
 			return Chart{}, err
@@ -193,9 +213,24 @@ func parseChart(object raw) (Chart, error) {
 	if err := json.Unmarshal(c.storedMetadata.orNull(), &c.Metadata); err != nil {
 		return Chart{}, fmt.Errorf("metadata: %w", err)
 	}
-	// A run that changes nothing never needs this copy.
-	c.shared = &shared{content: sync.OnceValues(func() (*segment, error) { return &segment{text: bytes.Join(content, []byte(","))}, nil })}
+	// A run that changes nothing never needs it.
+	c.shared = &shared{content: sync.OnceValues(func() (*segment, error) { return &segment{text: joinMembers(object, content)}, nil })}
 	return c, nil
+}
+
+// joinMembers puts a comma before each of some members of an object. Where the
+// object ends with just that text, as a record's chart does, nothing is copied.
+func joinMembers(object raw, texts [][]byte) []byte {
+	comma, inner := []byte(","), bytes.TrimSuffix(object, []byte("}"))
+	rest := inner
+	for _, text := range slices.Backward(texts) {
+		before, hasText := bytes.CutSuffix(rest, text)
+		before, hasComma := bytes.CutSuffix(before, comma)
+		if rest = before; !hasText || !hasComma {
+			return bytes.Join(slices.Concat([][]byte{nil}, texts), comma)
+		}
+	}
+	return slices.Clip(inner[len(rest):])
 }
 
 // metadataJSON returns the stored text, unknown keys included, for as long as

@@ -171,12 +171,27 @@ func (r *Release) manifestSegment() *segment {
 			return m.json
 		}
 	}
-	text, _ := json.Marshal(r.Manifest) // every string has a JSON form
-	s := &segment{text: text}
+	s := &segment{text: quoteLong(r.Manifest)}
 	if shared != nil {
 		shared.manifest.Store(&encodedManifest{r.Manifest, s})
 	}
 	return s
+}
+
+// quoteLong is json.Marshal for a string. It takes some lines at a time, since
+// that function would hold a long one three times over.
+func quoteLong(text string) []byte {
+	const piece = 32 << 10
+	quoted := append(make([]byte, 0, len(text)+len(text)/8+2), '"')
+	for text != "" {
+		end := len(text)
+		if i := strings.IndexByte(text[min(piece, end):], '\n'); i >= 0 {
+			end = piece + i
+		}
+		part, _ := json.Marshal(text[:end]) // every string has a JSON form
+		quoted, text = append(quoted, part[1:len(part)-1]...), text[end:]
+	}
+	return append(quoted, '"')
 }
 
 func (h *Hook) fields(run *raw) []field {

@@ -122,7 +122,8 @@ func gunzip(file []byte, limit int) ([]byte, error) {
 		return nil, fmt.Errorf("gzip: %w", err)
 	}
 	// The footer's length is only a hint: it is arbitrary in a damaged file.
-	hint := min(int64(binary.LittleEndian.Uint32(file[len(file)-4:])), 64*int64(len(file)), int64(limit))
+	const bestRatio = 1032 // of deflate
+	hint := min(int64(binary.LittleEndian.Uint32(file[len(file)-4:])), bestRatio*int64(len(file)), int64(limit))
 	out := bytes.NewBuffer(make([]byte, 0, hint+bytes.MinRead))
 	if _, err := out.ReadFrom(io.LimitReader(r, min(int64(limit), math.MaxInt64-1)+1)); err != nil {
 		return nil, fmt.Errorf("gzip: %w", err)

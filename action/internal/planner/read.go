@@ -10,6 +10,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -55,5 +56,24 @@ func (sc *scope) readBatch(ctx context.Context, batch []*plan.Object) error {
 			o.Live = live[i]
 		}
 	}
+	shareFieldSets(live)
 	return nil
+}
+
+// shareFieldSets has objects that were just read keep one copy of what their
+// managedFields have in common. Those are half of a small object, and differ
+// little within a kind.
+func shareFieldSets(objects []*unstructured.Unstructured) {
+	last := map[string]map[string]any{} // by manager
+	for _, o := range objects {
+		if o == nil {
+			continue
+		}
+		for _, entry := range nested.Maps(o.Object, "metadata", "managedFields") {
+			if manager, fields := nested.Text(entry, "manager"), nested.Map(entry, "fieldsV1"); fields != nil {
+				last[manager] = nested.Share(fields, last[manager])
+				entry["fieldsV1"] = last[manager]
+			}
+		}
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/chart/values"
 )
 
 const crdCount = 100
@@ -59,12 +60,15 @@ func largeCRDs(t testing.TB) sample {
 // compareCRDs gives each side a cluster of its own, since CRDs have no namespace.
 func compareCRDs(t *testing.T, out *table) {
 	c := largeCRDs(t)
+	withBuild := func(s state) sample {
+		return sample{archive: c.archive, values: must(values.From(tree{"build": s.build}))(t)}
+	}
 	peakHeap := func(name string, ours bool) (peak float64) {
 		t.Run(name, func(t *testing.T) {
 			cluster := startCluster(t)
 			s := newSide(t, cluster, cluster.Namespace(t), ours)
-			check(t, s.act(loaded.install, installed.of(t, c)))
-			s, after := newSide(t, cluster, s.namespace, ours), allChanged.of(t, c)
+			check(t, s.act(loaded.install, withBuild(installed)))
+			s, after := newSide(t, cluster, s.namespace, ours), withBuild(allChanged)
 			defer debug.SetGCPercent(debug.SetGCPercent(10))
 			peak = s.measure("crds", func() error { return s.act(loaded.upgrade, after) }).peak
 			s.expectCRDs(allChanged)
