@@ -27,6 +27,12 @@ type cache struct {
 	maxArchive int64
 }
 
+const cacheWarning = "the chart cache could not be updated: "
+
+func (c *Client) cache() cache {
+	return cache{c.opts.CacheDir, c.opts.MaxCacheBytes, c.opts.Remote.MaxArchiveBytes}
+}
+
 // path refuses a digest that is not one, since an index chooses the text.
 func (c cache) path(digest string) (string, bool) {
 	name, ok := strings.CutPrefix(digest, "sha256:")
@@ -54,15 +60,15 @@ func (c cache) put(digest string, data []byte) error {
 	if !ok || int64(len(data)) > c.maxBytes {
 		return nil
 	}
-	if err := atomicfile.Write(path, data, 0o600); err != nil {
-		return err
-	}
-	return c.evict()
+	return atomicfile.Write(path, data, 0o600)
 }
 
 // evict removes the least recently used archives until the rest fit. It touches
 // only files that are named as the cache names them.
 func (c cache) evict() error {
+	if c.dir == "" {
+		return nil
+	}
 	type archive struct {
 		path string
 		info fs.FileInfo

@@ -173,6 +173,12 @@ func (c *Client) GetAll(ctx context.Context, requests []Request) ([]*Result, err
 			return err
 		})
 	})
+	// Evicting looks at every file in the cache, so it is done once for all.
+	if i := slices.IndexFunc(results, func(r *Result) bool { return r != nil && r.Archive != nil && !r.Cached }); i >= 0 {
+		if err := c.cache().evict(); err != nil {
+			results[i].Warnings = append(results[i].Warnings, cacheWarning+err.Error())
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -204,7 +210,7 @@ func (c *Client) obtain(ctx context.Context, l *location, r Request) (result *Re
 		result.Chart, err = chart.LoadPath(l.source, c.opts.Load)
 		return result, err
 	}
-	cache := cache{c.opts.CacheDir, c.opts.MaxCacheBytes, c.opts.Remote.MaxArchiveBytes}
+	cache := c.cache()
 	if l.local {
 		cache.dir = ""
 	}
@@ -231,7 +237,7 @@ func (c *Client) obtain(ctx context.Context, l *location, r Request) (result *Re
 	}
 	if !result.Cached {
 		if err := cache.put(result.Digest, result.Archive); err != nil {
-			result.Warnings = append(result.Warnings, "the chart cache could not be updated: "+err.Error())
+			result.Warnings = append(result.Warnings, cacheWarning+err.Error())
 		}
 	}
 	return result, nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/remote"
+	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
 // PushOptions tunes [Push].
@@ -52,18 +53,21 @@ func Push(ctx context.Context, base string, archive []byte, opts PushOptions) (*
 		MediaType:   ocispec.MediaTypeImageManifest,
 		Annotations: annotations(metadata, opts.Created),
 	}
-	if manifest.Config, err = r.upload(ctx, configType, config); err != nil {
-		return nil, err
-	}
 	artifact := &Artifact{Reference: r.ref, Signed: len(opts.Provenance) > 0}
-	if artifact.archive, err = r.upload(ctx, chartType, archive); err != nil {
+	uploads := []func() error{
+		func() (err error) { manifest.Config, err = r.upload(ctx, configType, config); return err },
+		func() (err error) { artifact.archive, err = r.upload(ctx, chartType, archive); return err },
+	}
+	if artifact.Signed {
+		uploads = append(uploads, func() (err error) {
+			artifact.provenance, err = r.upload(ctx, provenanceType, opts.Provenance)
+			return err
+		})
+	}
+	if err := parallel.First(ctx, uploads...); err != nil {
 		return nil, err
 	}
-	manifest.Layers = append(manifest.Layers, artifact.archive)
-	if artifact.Signed {
-		if artifact.provenance, err = r.upload(ctx, provenanceType, opts.Provenance); err != nil {
-			return nil, err
-		}
+	if manifest.Layers = append(manifest.Layers, artifact.archive); artifact.Signed {
 		manifest.Layers = append(manifest.Layers, artifact.provenance)
 	}
 	data, err := json.Marshal(manifest)
