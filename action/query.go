@@ -41,6 +41,16 @@ func (c *Client) List(ctx context.Context, opts ListOptions) ([]release.Summary,
 // History returns a release's revisions, oldest first. It treats undecodable
 // records as [Client.List] does.
 func (c *Client) History(ctx context.Context, key release.Key) ([]release.Summary, error) {
+	if err := c.readyFor(ctx, key); err != nil {
+		return nil, err
+	}
+	if store, ok := c.store.(storage.SummaryStore); ok {
+		summaries, err := store.Summaries(ctx, key)
+		if len(summaries) == 0 && err == nil {
+			return nil, desired.NotFound(key)
+		}
+		return summaries, err
+	}
 	entries, err := c.entries(ctx, key)
 	if err != nil {
 		return nil, err

@@ -104,6 +104,8 @@ func (c Codec) Decode(payload []byte) (*Release, error) {
 // summaryBuffers lets a listing unpack many of Helm's records in the same memory.
 var summaryBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
+var decompressors = sync.Pool{New: func() any { return new(gzip.Reader) }}
+
 // Summarize reads a payload only until it has the namespace, status, description,
 // time and chart metadata; damage further on goes unnoticed. The rest of the
 // result's Key, its Revision and its Labels are left for the store to fill in.
@@ -114,8 +116,9 @@ func (c Codec) Summarize(payload io.Reader) (Summary, error) {
 	buffered := bufio.NewReader(base64.NewDecoder(base64.StdEncoding, payload))
 	var text io.Reader = buffered
 	if magic, _ := buffered.Peek(3); isGzip(magic) { // a read error comes up again below
-		unzipped, err := gzip.NewReader(buffered)
-		if err != nil {
+		unzipped := decompressors.Get().(*gzip.Reader)
+		defer decompressors.Put(unzipped)
+		if err := unzipped.Reset(buffered); err != nil {
 			return Summary{}, fmt.Errorf("gzip: %w", err)
 		}
 		text = unzipped

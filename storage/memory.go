@@ -124,6 +124,27 @@ func (m *Memory) List(ctx context.Context, q Query) ([]release.Summary, error) {
 	if err != nil {
 		return nil, err
 	}
+	return summarize(entries, payloads)
+}
+
+// Summaries implements SummaryStore.
+func (m *Memory) Summaries(ctx context.Context, key release.Key) ([]release.Summary, error) {
+	if err := m.checkRequest(ctx, key); err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	payloads := map[string][]byte{}
+	m.mu.Lock()
+	for _, record := range m.releases[key.Location()] {
+		entries, payloads[record.entry.Version] = append(entries, record.snapshot()), record.payload
+	}
+	m.mu.Unlock()
+	slices.SortFunc(entries, func(a, b Entry) int { return a.Revision - b.Revision })
+	return summarize(entries, payloads)
+}
+
+// summarize finds each entry's payload by its Version.
+func summarize(entries []Entry, payloads map[string][]byte) ([]release.Summary, error) {
 	var summaries []release.Summary
 	for _, e := range entries {
 		s, err := release.Codec{}.Summarize(bytes.NewReader(payloads[e.Version]))

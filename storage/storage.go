@@ -67,6 +67,14 @@ type Store interface {
 	Lock(ctx context.Context, key release.Key, holder string) (held context.Context, unlock func(context.Context) error, err error)
 }
 
+// SummaryStore is a [Store] that can summarize a release's revisions faster than
+// it can Get them all.
+type SummaryStore interface {
+	// Summaries returns every revision, oldest first, or none if there is no such
+	// release. It treats undecodable records as List does.
+	Summaries(ctx context.Context, key release.Key) ([]release.Summary, error)
+}
+
 type lockLabelsKey struct{}
 
 // WithLockLabels returns a context that makes Store.Lock put the release's

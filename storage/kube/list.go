@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -106,14 +108,40 @@ func (l *listing) summarize(ctx context.Context, e storage.Entry) (release.Summa
 	if err != nil {
 		return release.Summary{}, err
 	}
-	var summary release.Summary
+	summary, err := l.summaryOf(e, record)
+	if err == nil {
+		l.read.Store(id, summary)
+	}
+	return summary, err
+}
+
+func (s *Store) summaryOf(e storage.Entry, record kubeobject.Stored) (summary release.Summary, err error) {
 	payload, err := record.Bytes(kubeobject.Record)
 	if err == nil {
-		summary, err = l.codec.Summarize(bytes.NewReader(payload))
+		summary, err = s.codec.Summarize(bytes.NewReader(payload))
 	}
 	if err != nil {
 		return release.Summary{}, &storage.CorruptError{Key: e.Key, Revision: e.Revision, Err: err}
 	}
-	l.read.Store(id, e.Describe(summary))
 	return e.Describe(summary), nil
+}
+
+// Summaries implements [storage.SummaryStore], in one request.
+func (s *Store) Summaries(ctx context.Context, key release.Key) ([]release.Summary, error) {
+	if err := cmp.Or(s.ready(), key.Validate()); err != nil {
+		return nil, err
+	}
+	records, err := s.objects.GetAll(ctx, key.Location().Namespace, recordSelector(key), kubeobject.ReadOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading the history of release %s: %w", key, err)
+	}
+	summaries := make([]release.Summary, len(records))
+	err = parallel.Each(ctx, len(records), runtime.GOMAXPROCS(0), func(i int) (err error) {
+		if e, ok := entryOf(records[i].Metadata, time.Time{}); ok {
+			summaries[i], err = s.summaryOf(e, records[i])
+		}
+		return err
+	})
+	slices.SortFunc(summaries, func(a, b release.Summary) int { return cmp.Compare(a.Revision, b.Revision) })
+	return slices.DeleteFunc(summaries, func(s release.Summary) bool { return s.Name == "" }), err
 }

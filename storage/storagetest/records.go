@@ -99,6 +99,15 @@ func history(s *suite) {
 	if !slices.Equal(revisions, []int{1, 2, 10}) {
 		s.Errorf("History has revisions %v, want 1, 2 and 10", revisions)
 	}
+	if store, ok := s.store.(storage.SummaryStore); ok {
+		summaries, err := store.Summaries(s.Context(), s.key)
+		s.must(err)
+		if !slices.EqualFunc(summaries, revisions, func(got release.Summary, revision int) bool {
+			return fmt.Sprintf("%#v", got) == fmt.Sprintf("%#v", Sample(s.key, revision).Summary())
+		}) {
+			s.Errorf("Summaries gave %#v, want those of the revisions %v", summaries, revisions)
+		}
+	}
 }
 
 func list(s *suite) {
@@ -269,7 +278,11 @@ func damaged(s *suite) {
 	s.cfg.Damage(s.T, s.key, 1)
 	_, getErr := s.store.Get(s.Context(), s.key, 1)
 	summaries, listErr := s.store.List(s.Context(), storage.Query{Namespace: s.key.Namespace})
-	for method, err := range map[string]error{"Get": getErr, "List": listErr} {
+	errs := map[string]error{"Get": getErr, "List": listErr}
+	if store, ok := s.store.(storage.SummaryStore); ok {
+		_, errs["Summaries"] = store.Summaries(s.Context(), s.key)
+	}
+	for method, err := range errs {
 		if corrupt, ok := errors.AsType[*storage.CorruptError](err); !ok || corrupt.Key != s.key || corrupt.Revision != 1 {
 			s.Errorf("%s: got %v, want a *storage.CorruptError for %s", method, err, s.key)
 		}

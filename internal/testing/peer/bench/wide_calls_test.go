@@ -99,7 +99,7 @@ var releaseCalls = []call{{
 	},
 }, {
 	name: "hooks", command: upgradeCommand, helm: (*site).upgrade, ours: (*site).upgrade,
-	setup: func(s *site) { s.sets += ",only=true,hooks=true"; s.installed(); must(s.upgrade())(s.t) },
+	setup: func(s *site) { s.sets += ",only=true,hooks=true"; s.installed() },
 	done:  func(s *site, _ string) { s.expectLive("serviceaccounts", s.expand("$build"), s.queues) },
 }}
 

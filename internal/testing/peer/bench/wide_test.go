@@ -145,15 +145,24 @@ func (s *site) time(c call, profile string, op func(*site) (any, error)) cost {
 	return took
 }
 
+// briefly repeats a run, but not once it has had two seconds.
+func briefly(run func() cost) cost {
+	var runs []cost
+	for spent := 0.0; len(runs) < *rounds && spent < 2; spent += runs[len(runs)-1].seconds {
+		runs = append(runs, run())
+	}
+	return median(runs)
+}
+
 // costs times the call at one site: through the SDK, and as a process.
 func (c call) costs(s *site) (sdk, process cost) {
 	op := map[bool]func(*site) (any, error){true: c.ours, false: c.helm}[s.ours]
 	if s.sets = "build=$build"; c.setup != nil {
 		c.setup(s)
 	}
-	sdk = repeat(*rounds, func() cost { return s.time(c, fmt.Sprint("wide-", c.name, "-", s.queues), op) })
+	sdk = briefly(func() cost { return s.time(c, fmt.Sprint("wide-", c.name, "-", s.queues), op) })
 	if c.command != "" {
-		process.seconds = repeat(*rounds, func() cost {
+		process.seconds = briefly(func() cost {
 			return s.time(c, "", func(s *site) (any, error) { return s.process(c.command) })
 		}).seconds
 	}
