@@ -306,3 +306,32 @@ func TestCorpusOutputLoadsAsPlainManifests(t *testing.T) {
 		}
 	}
 }
+
+func TestCorpusPostRenderersKeepSourcesAndFindImages(t *testing.T) {
+	withoutSources := replacing("---\n"+sourceComment, "---\n# was ")
+	images := 0
+	for _, c := range corpus(t, true) {
+		source := Chart(c.chart, ChartOptions{})
+		c.input.Draws = new(Draws)
+		want := must(source.Render(t.Context(), c.input))
+		source = PostRender(source, withoutSources)
+		if got := must(source.Render(t.Context(), c.input)); sourcesOf(got) != sourcesOf(want) || !reflect.DeepEqual(fieldsOf(got), fieldsOf(want)) {
+			t.Errorf("%s: a post-renderer that changes only comments changes the objects or their sources", c.name)
+		}
+		moved := must(PostRender(source, MoveImages(map[string]string{"*": "mirror.test"})).Render(t.Context(), c.input))
+		for _, image := range must(moved.Images(t.Context())) {
+			if images++; image.Line == 0 || !strings.HasPrefix(image.Name, "mirror.test/") {
+				t.Errorf("%s: %+v", c.name, image)
+			}
+		}
+		for field, value := range fieldsOf(moved) {
+			if text, _ := value.(string); strings.HasSuffix(field[1], "image") && text != "" && !strings.HasPrefix(text, "mirror.test/") {
+				t.Logf("%s: %s is not moved: %s", c.name, field, text)
+			}
+		}
+	}
+	if images == 0 {
+		t.Error("no image was found")
+	}
+	t.Logf("%d images", images)
+}
