@@ -77,13 +77,19 @@ func TestReferenceSnippets(t *testing.T) {
 			return err
 		}, 1},
 		{"permissions", func() error {
-			tenant := rest.CopyConfig(config)
-			tenant.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:shop:deployer"}
-			client, err := action.New(tenant, action.Options{})
+			tenant, err := client.As(rest.ImpersonationConfig{UserName: "system:serviceaccount:shop:deployer"}, action.Options{})
 			if err != nil {
 				return err
 			}
-			_, err = client.Status(ctx, key)
+			_, err = tenant.Status(ctx, key)
+			return err
+		}, 1},
+		{"failures", func() error {
+			const attempt = "2"
+			_, err := client.Deploy(ctx, key, source, action.DeployOptions{MaxFailures: 5, RetryToken: attempt})
+			if stopped, ok := errors.AsType[*action.TooManyFailuresError](err); ok {
+				fmt.Println("stopped after", stopped.Failures, "failures:", stopped.Last)
+			}
 			return err
 		}, 1},
 		{"storage", func() error {

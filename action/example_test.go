@@ -332,3 +332,33 @@ func ExampleDeployOptions_sensitive() {
 	fmt.Println(ok(client.PlanDeploy(ctx, key, source, opts)).Changes[0].Result.Object["data"])
 	// Output: map[flag:--licence=(hidden)]
 }
+
+func ExampleClient_Watch() {
+	client, _, config := installed()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	cluster := ok(apply.New(config, apply.Options{}))
+	deployment := ok(cluster.Get(ctx, schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"}, "default", "web"))
+	if err := cluster.Delete(ctx, deployment, apply.DeleteOptions{}); err != nil {
+		log.Fatal(err)
+	}
+
+	err := client.Watch(ctx, action.WatchOptions{Namespace: "default"}, func(e action.WatchEvent) {
+		fmt.Println(e.Message)
+		if e.Type == action.ReleaseDrifted {
+			if _, err := client.Repair(ctx, e.Key, action.RepairOptions{}); err != nil {
+				log.Print(err)
+			}
+		}
+		if e.Type == action.ReleaseRestored {
+			cancel()
+		}
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// default/web is at revision 1, which is deployed
+	// default/web has drifted: Deployment default/web
+	// default/web no longer drifts
+}

@@ -17,6 +17,9 @@ var _ storage.Watcher = (*Store)(nil)
 
 // Watch implements [storage.Watcher], with one watch of the records' metadata.
 func (s *Store) Watch(ctx context.Context, namespace string, poll time.Duration, handle func(storage.Update)) {
+	if handle == nil {
+		return
+	}
 	if err := s.ready(); err != nil {
 		handle(storage.Update{Err: err})
 		return

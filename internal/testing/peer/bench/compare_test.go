@@ -45,7 +45,7 @@ func TestCompare(t *testing.T) {
 		{"lifecycle", compareLifecycle}, {"list", compareList}, {"render", compareRender}, {"charts", compareCharts},
 		{"growth", measureGrowth}, {"distance", compareDistance}, {"many", compareMany}, {"weight", compareWeight},
 		{"floor", compareFloor}, {"flux", compareFlux}, {"crds", compareCRDs},
-		{"wide", compareWide}, {"helmfile", compareStack}, {"stack-growth", measureStackGrowth},
+		{"wide", compareWide}, {"helmfile", compareStack}, {"stack-growth", measureStackGrowth}, {"operator", measureOperator},
 	} {
 		t.Run(group.name, func(t *testing.T) {
 			start := time.Now()
