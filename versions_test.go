@@ -31,7 +31,7 @@ func TestRenderingLibrariesAreNoOlderThanHelms(t *testing.T) {
 	compared := map[string]bool{}
 	for line := range strings.Lines(modulesOf("./render", "not (or .Main .Indirect)") + modulesOf("github.com/Masterminds/sprig/v3", "true")) {
 		path, version, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if peer[path] == "" || compared[path] || strings.HasPrefix(path, "k8s.io/") {
+		if peer[path] == "" || compared[path] || strings.Contains(path, "k8s.io/") && path != "sigs.k8s.io/yaml" {
 			continue
 		}
 		compared[path] = true

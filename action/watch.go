@@ -112,7 +112,9 @@ func (c *Client) Watch(ctx context.Context, opts WatchOptions, handle func(Watch
 				delete(told, next.location)
 			}
 			for _, e := range events {
-				handle(e)
+				if ctx.Err() == nil {
+					handle(e)
+				}
 			}
 		}
 	}
