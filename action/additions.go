@@ -30,8 +30,8 @@ const (
 	OriginStatus Origin = "status"
 )
 
-// Addition is a field of a live object that the manifest does not name, or a
-// field of a pod that its workload's template does not.
+// Addition is a field of a live object that the manifest does not name, or a field of
+// a pod that is not in its workload's template.
 type Addition struct {
 	Object apply.Ref     `json:"object"`
 	Path   merge.Path    `json:"path"`

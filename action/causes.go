@@ -19,8 +19,8 @@ import (
 	"github.com/fairlead-sdk/fairlead/render"
 )
 
-// Cause says why a field changes. Edited and EditedBy are always filled in, and
-// the rest if [DeployOptions.Explain] asks for it.
+// Cause says why a field changes. Edited and EditedBy are always filled in. The other
+// fields are set only if [DeployOptions.Explain] asks for it.
 type Cause struct {
 	Path merge.Path `json:"path"`
 	// Edited is set if the field is unchanged in the manifest but was changed in the

@@ -57,8 +57,8 @@ type ImageChange struct {
 	After  string `json:"after"`
 }
 
-// Assess returns a change that was planned with no release, as by
-// [apply.Client.Apply], with its Risk, Grants, Images and Takes. It masks nothing.
+// Assess adds Risk, Grants, Images and Takes to a change that was planned without a
+// release, as by [apply.Client.Apply]. It masks nothing.
 func Assess(change apply.Change) Change {
 	c := Change{Change: change, Grants: newGrants(&change), Images: imagesOf(&change), Takes: deletedClaims(&change)}
 	c.Risk = riskOf(&c)

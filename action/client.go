@@ -45,8 +45,8 @@ type Options struct {
 	// MaxInFlight bounds the requests in flight over all of the client's
 	// operations. The default is 32.
 	MaxInFlight int
-	// PollInterval is how often [Client.Watch] reads what it may not or cannot
-	// watch. The default is 30 seconds.
+	// PollInterval is how often [Client.Watch] polls the kinds that it cannot watch, for
+	// example for lack of permission. The default is 30 seconds.
 	PollInterval time.Duration
 	// HTTPClient replaces the one built from the config, and must authenticate.
 	HTTPClient *http.Client
@@ -87,12 +87,11 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 	return newClient(cfg, api, opts)
 }
 
-// As returns a client that impersonates user, for a program that serves many
-// tenants. It shares c's connections and API discovery, and nothing that it reads
-// as that user: no object, record, schema or watch.
+// As returns a client that impersonates user, for a program that serves many tenants.
+// It shares c's connections and API discovery, but no object, record, schema or watch.
 //
-// opts are those of [New], without HTTPClient, and none is inherited from c. A
-// Store that is given keeps its own identity.
+// opts are as for [New], except that HTTPClient must be nil. No option is inherited
+// from c. A Store in opts uses its own credentials, not the impersonated user's.
 func (c *Client) As(user rest.ImpersonationConfig, opts Options) (*Client, error) {
 	if err := c.ready(context.Background()); err != nil {
 		return nil, err

@@ -50,7 +50,7 @@ type Version struct {
 
 // CompareOptions configure [CompareSources].
 type CompareOptions struct {
-	// Input is what both are rendered for. Its Values are not used.
+	// Input is used to render both sources. Its Values are not used.
 	Input render.Input
 	// Explain is as in [DeployOptions].
 	Explain bool

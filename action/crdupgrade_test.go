@@ -48,7 +48,7 @@ func TestOnlyANewerChartChangesASharedCRD(t *testing.T) {
 	r.contains(r.gadgetSchema(), "edited")
 
 	r.kubectl(strings.ReplaceAll(crd("mode: {type: string, default: theirs}"), "GROUP", r.group), "apply", "--server-side", "--force-conflicts", "-f-")
-	r.contains(deploy("two", "2.1.0", "edited"), "nothing shows")
+	r.contains(deploy("two", "2.1.0", "edited"), "not known which is newer")
 	r.contains(r.gadgetSchema(), "theirs")
 }
 

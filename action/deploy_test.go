@@ -132,6 +132,8 @@ func TestNamespaces(t *testing.T) {
 	r.key.Namespace += "-new"
 	if err := r.refused(r.source(configMap("a", "1")), plain); !errors.Is(err, action.ErrNoNamespace) || len(as[*action.PreflightError](t, err).Problems) != 1 {
 		t.Fatal(err)
+	} else if !strings.Contains(err.Error(), "CreateNamespace") {
+		t.Errorf("the error does not name the option that helps: %v", err)
 	}
 	create := action.DeployOptions{CreateNamespace: true}
 	_, err := r.try(r.source(configMap("a", "1"), service("s", 70000, "")), create)

@@ -38,8 +38,8 @@ type Drift struct {
 type DriftedObject struct {
 	Object apply.Ref `json:"object"`
 	Source string    `json:"source,omitempty"`
-	// Missing is set if the object has been deleted. A subchart's CRD that the
-	// record lacks is then named by the kind that it defined, as "Kind.group".
+	// Missing is set if the object has been deleted. If it was a subchart's CRD that the
+	// record does not store, its name is given as "Kind.group".
 	Missing bool `json:"missing,omitempty"`
 	// Extra is set if a failed attempt created the object.
 	Extra  bool           `json:"extra,omitempty"`

@@ -82,7 +82,7 @@ func (e *ObjectError) Unwrap() error { return e.Err }
 // release. Set [ApplyOptions.Adopt] to take ownership of it.
 type OwnershipError struct {
 	Object apply.Ref
-	// Owner is the release that has it, or zero if none does.
+	// Owner is the release that owns the object, or zero if none does.
 	Owner release.Key
 }
 
@@ -130,7 +130,7 @@ func (e *HookError) Unwrap() error { return e.Err }
 
 // CycleError reports objects, or releases of a stack, that wait for one another.
 type CycleError struct {
-	// Path begins and ends with the same name. Each needs the next.
+	// Path begins and ends with the same name. Each entry depends on the next.
 	Path []string
 }
 

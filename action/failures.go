@@ -32,7 +32,7 @@ func (e *TooManyFailuresError) Error() string {
 	if e.Failures == 1 {
 		times = "once"
 	}
-	return fmt.Sprintf("release %s is not deployed again, since this input has failed %s; change the chart, the values or the retry token. The last error was: %s", e.Key, times, e.Last)
+	return fmt.Sprintf("release %s was not deployed, because the same chart, values and options have already failed %s; change the chart, the values or the retry token. The last error was: %s", e.Key, times, e.Last)
 }
 
 // failureLimit counts the failures of one call of Deploy.

@@ -151,7 +151,7 @@ func liftedLimits(c *apply.Change) (lifted []string) {
 		var limit string
 		switch {
 		case c.Object.Kind == "NetworkPolicy" && under("spec"):
-			limit = "other traffic than the policy allowed"
+			limit = "traffic that the policy did not allow"
 		case c.Object.GroupKind() == kinds.Service && under("spec", "loadBalancerSourceRanges") && nested.Value(c.Live.Object, "spec", "loadBalancerSourceRanges") != nil:
 			limit = "traffic from other addresses"
 		case c.Object.GroupKind() == kinds.Namespace && under("metadata", "labels", "pod-security.kubernetes.io/enforce") && f.Before != nil && f.After != "restricted":

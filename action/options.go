@@ -50,10 +50,10 @@ type DeployOptions struct {
 	// Explain gives each changed field of a plan its [Cause]. That runs the
 	// templates a second time.
 	Explain bool
-	// MaxFailures is how often one input may fail before [Client.Deploy] gives a
-	// [*TooManyFailuresError] and writes nothing. The default is 3 with
-	// [RollBackOnFailure], and otherwise there is no limit, as with a negative
-	// number. Install and Upgrade refuse a limit, and plans are not limited.
+	// MaxFailures is how many times the same source, values and options may fail before
+	// [Client.Deploy] gives a [*TooManyFailuresError] and writes nothing. Zero means 3
+	// with [RollBackOnFailure], and otherwise no limit. A negative number means no limit.
+	// Install and Upgrade refuse a positive number, and executing a plan ignores it.
 	MaxFailures int
 	// RetryToken is any text. Changing it resets the count of failures.
 	RetryToken string
@@ -131,15 +131,15 @@ type ApplyOptions struct {
 	// A StatefulSet with a larger size in a claim template keeps its pods, and
 	// its claims are grown.
 	Recreate bool
-	// AdoptOnly and RecreateOnly turn on Adopt and Recreate for the objects that
-	// they choose, and off for the rest.
+	// AdoptOnly and RecreateOnly turn on Adopt and Recreate for only the objects that they
+	// select.
 	AdoptOnly, RecreateOnly []apply.Selector
 	// ForceReplace replaces each object that differs from the manifest with a PUT.
 	// That removes what others have added, and OnConflict is not asked. Ignored
 	// fields, finalizers, owner references and what Kubernetes itself has set stay.
 	// It does not apply to hooks or to the chart's crds/.
 	ForceReplace bool
-	// ForceReplaceOnly turns it on for the objects that it chooses, and off for the rest.
+	// ForceReplaceOnly turns on ForceReplace for only the objects that it selects.
 	ForceReplaceOnly []apply.Selector
 	// Ignore names fields that are written when their object is created, and left
 	// alone afterwards. The rules are stored with the revision. Nil keeps the
@@ -164,8 +164,9 @@ type RunOptions struct {
 	// StreamLogs sends each line that hooks log as an [EventLog], and those of
 	// other pods while they are waited for.
 	StreamLogs bool
-	// Timeout applies to each wait separately: for the lock, a hook, readiness
-	// or deletion. The default is five minutes. The context bounds the whole.
+	// Timeout applies to each wait separately: for the lock, a hook, readiness or
+	// deletion. The default is five minutes. To limit the whole operation, give the
+	// context a deadline.
 	Timeout time.Duration
 	// NoHooks runs no hook.
 	NoHooks bool
@@ -183,7 +184,7 @@ type RunOptions struct {
 	DeleteContents bool
 	// Keep selects objects that are not deleted when the release no longer has them.
 	Keep []apply.Selector
-	// Description replaces the one that is recorded on success.
+	// Description replaces the description that a successful revision records.
 	Description string
 }
 

@@ -56,10 +56,10 @@ type Plan struct {
 	Unchanged int `json:"unchanged,omitempty"`
 	// Hooks are those that will run, in order.
 	Hooks []Hook `json:"hooks,omitempty"`
-	// Left are the objects that leave the release and stay in the cluster.
+	// Left are the objects that the release no longer has, but that are not deleted.
 	Left []Leftover `json:"left,omitempty"`
-	// DroppedValues are the paths of the user's values that the current revision
-	// has and the new one has not.
+	// DroppedValues are the paths of the user's values that the current revision sets and
+	// the new one does not.
 	DroppedValues []string `json:"droppedValues,omitempty"`
 	Warnings      []string `json:"warnings,omitempty"`
 	// Problems are the messages of the [*PreflightError], if there is one.
@@ -85,8 +85,8 @@ type Hook struct {
 	Weight int       `json:"weight,omitempty"`
 	// Replaces is set if an object of the hook's name exists, and will be deleted.
 	Replaces bool `json:"replaces,omitempty"`
-	// Change is how the hook differs from its form in the current revision, which is
-	// in Live. It is a Create for a new hook, and nil if nothing differs.
+	// Change is how the hook differs from the current revision's, which is in Change.Live.
+	// It is a Create for a new hook, and nil if nothing differs.
 	Change *Change `json:"change,omitempty"`
 }
 
@@ -120,8 +120,9 @@ func (p *Plan) Empty() bool {
 	return p == nil || len(p.Changes) == 0 && !p.NewRevision && p.Operation != OpUninstall && (p.Operation != OpCompare || len(p.Hooks) == 0)
 }
 
-// Objects returns all objects that the release has once the plan is executed,
-// changed or not, without hooks and crds/. A saved plan of format 1 has none.
+// Objects returns all objects that the release has once the plan is executed, changed
+// or not, without hooks and crds/. It returns none for a saved plan of format version
+// 1.
 func (p *Plan) Objects() []apply.Ref {
 	if p == nil {
 		return nil

@@ -13,12 +13,13 @@ import (
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
-// Risk says how much harm a change can do. A greater risk compares as greater.
+// Risk says how much harm a change can do. Risks are ordered, so compare them with <
+// and >.
 type Risk int
 
-// The risks, from the least.
+// The risks, lowest first.
 const (
-	// RiskNone is that of a plan with no changes.
+	// RiskNone is the risk of a plan with no changes.
 	RiskNone Risk = iota
 	// RiskMetadata changes only labels, annotations or who owns fields.
 	RiskMetadata
@@ -36,7 +37,7 @@ const (
 
 var riskNames = []string{"none", "metadata", "config", "restart", "access", "delete", "data"}
 
-// String returns the name that JSON has: "metadata", "config", "restart",
+// String returns the name that is used in JSON: "metadata", "config", "restart",
 // "access", "delete" or "data".
 func (r Risk) String() string {
 	if r < 0 || int(r) >= len(riskNames) {

@@ -17,7 +17,7 @@ import (
 // Status is a release's newest revision, and the readiness of its objects.
 type Status struct {
 	Release *release.Release
-	// Objects say of each object whether it is ready and, if not, why.
+	// Objects holds the state of each object, and why it is not ready.
 	Objects []apply.Status
 }
 

@@ -25,9 +25,9 @@ type StoredChartOptions struct {
 	PostRender func(render.Source) render.Source
 	// Load limits the size of the chart.
 	Load chart.LoadOptions
-	// AssumeComplete takes the caller's word that Render and PostRender are the
-	// ones to use and, for a record that Helm wrote, that the chart had no
-	// subcharts. A record that shows signs of subcharts and lacks them is still refused.
+	// AssumeComplete skips the check that Render and PostRender match the revision's, and
+	// accepts a record that Helm wrote as one of a chart without subcharts. A record that
+	// refers to subcharts which it lacks is still refused.
 	AssumeComplete bool
 }
 
@@ -59,7 +59,8 @@ type Missing string
 const (
 	// MissingChart means that the source was not a chart, or that the stored one is damaged.
 	MissingChart Missing = "chart"
-	// MissingSubcharts means that the chart had subcharts that the record lacks, or may have had.
+	// MissingSubcharts means that the record lacks the chart's subcharts, or does not say
+	// whether it had any.
 	MissingSubcharts Missing = "subcharts"
 	// MissingFuncs means that the options lack a template function, or EnableDNS.
 	MissingFuncs Missing = "template functions"

@@ -31,7 +31,7 @@ const (
 	// ReleaseChecked is the first event of each release: it has been compared with
 	// the cluster. If it has drifted, a ReleaseDrifted follows.
 	ReleaseChecked WatchEventType = "checked"
-	// ReleaseDrifted reports drift that is new, or is no longer what it was.
+	// ReleaseDrifted reports new drift, or a change in existing drift.
 	ReleaseDrifted WatchEventType = "drifted"
 	// ReleaseRestored reports that the drift has gone.
 	ReleaseRestored WatchEventType = "restored"
@@ -51,7 +51,7 @@ const (
 type WatchEvent struct {
 	Type WatchEventType
 	Key  release.Key
-	// Message says it all in a sentence.
+	// Message describes the event in one sentence.
 	Message string
 
 	// Revision and Status are those of the newest record. Revision is 0 if the
@@ -61,24 +61,24 @@ type WatchEvent struct {
 	// Drift is nil unless the newest revision is deployed. While it is pending or
 	// failed, the objects are a mix of two revisions, and are not compared.
 	Drift *Drift
-	// Ready is what [Status.Ready] would say. NotReady lists the objects that are
-	// not, without the diagnosis that [Client.Status] adds.
+	// Ready is what [Status.Ready] would say. NotReady lists the unready objects, without
+	// the diagnosis that [Client.Status] adds.
 	Ready    bool
 	NotReady []apply.Status
-	// Err is set for WatchFailed, and then the rest of the state is not.
+	// Err is set only for WatchFailed, which carries no state.
 	Err error
 }
 
 // Watch follows releases until ctx ends, and calls handle when one drifts, changes
-// readiness or gets a revision from another tool. Status updates, ignored fields
-// and this client's own writes are no drift.
+// readiness or gets a revision from another tool. Status updates, ignored fields and
+// this client's own writes do not count as drift.
 //
 // While a release is watched, a [Client.Deploy] or [Client.Drift] that finds it
 // unchanged makes no request. Writes are always planned on fresh reads.
 //
-// handle runs in the caller's goroutine, and may call the client. If it is slow,
-// it is told only of each release's latest state. All calls of Watch on a client
-// share one watch of each kind and scope, and poll where they may not watch.
+// handle runs in the caller's goroutine, and may call the client. If it is slow, it
+// receives only the latest state of each release. All calls of Watch on a client share
+// one watch of each kind and scope, and poll where the user may not watch.
 //
 // Watch returns an error only for invalid options. When ctx ends it stops its
 // goroutines, and returns nil.

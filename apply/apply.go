@@ -27,8 +27,8 @@ type ApplyOptions struct {
 	Adopt      bool
 	Recreate   bool
 	OnConflict func(Conflict) Resolution
-	// AdoptOnly and RecreateOnly turn on Adopt and Recreate for the objects that
-	// they choose, and off for the rest.
+	// AdoptOnly and RecreateOnly turn on Adopt and Recreate for only the objects that they
+	// select.
 	AdoptOnly, RecreateOnly []Selector
 	// ForceReplace is as in a Request, and ForceReplaceOnly limits it likewise.
 	ForceReplace     bool
@@ -46,8 +46,9 @@ type ApplyOptions struct {
 // such as a missing namespace or kind, is a warning until those have been
 // written.
 //
-// The changes are returned in Helm's order of kinds; once made, each has the
-// stored object as its Result. If a write fails, they are those that were made.
+// The changes are returned in Helm's order of kinds; once made, each has the stored
+// object as its Result. If a write fails, only the changes that were made are
+// returned.
 func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured, opts ApplyOptions) ([]*Change, error) {
 	if err := c.ready(); err != nil {
 		return nil, err

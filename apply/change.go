@@ -38,9 +38,9 @@ type Request struct {
 	// Live is the object as it was read, or nil if there is none.
 	Live   *unstructured.Unstructured
 	Method Method
-	// Adopt takes the object over from whoever applied it before, so that later
-	// changes meet no conflict with them and dropped fields go. What Desired
-	// does not name stays, and controllers keep their fields.
+	// Adopt takes the object over from whoever applied it before, so that later changes do
+	// not conflict with them and dropped fields are removed. Fields that Desired does not
+	// set are kept, and controllers keep their fields.
 	Adopt bool
 	// OnConflict decides each conflict. Commit calls it for those that have
 	// arisen since Plan. If it is nil, ServerSide fails and the others force.
@@ -57,20 +57,20 @@ type Request struct {
 	// Ignore holds rules for fields to leave alone once the object exists. Rules
 	// that select other objects have no effect.
 	Ignore []IgnoreRule
-	// Keep names exact fields that are neither enforced nor drift, such as those
-	// that only an install renders. Once the object exists, each stays as the live
-	// object has it, or lacks it, whatever Desired and Previous say. The paths of
-	// [merge.Diff] serve, and may name a whole list item.
+	// Keep lists the exact paths of fields to ignore, such as those that only an install
+	// renders. Once the object exists they are not set, changed or removed, and do not
+	// count as drift. Paths have the form that [merge.Diff] returns, and may name a whole
+	// list item.
 	Keep []merge.Path
-	// AutoscalerRemoved says that the autoscaler of this workload is being
-	// deleted, so that the replica count in Desired holds again.
+	// AutoscalerRemoved says that the autoscaler of this workload is being deleted, so
+	// that the replica count in Desired applies again.
 	AutoscalerRemoved bool
-	// CRD is the definition of the object's kind, if one is written along with the
-	// object. Client-side, the object is then refused until the server knows the
-	// fields that the definition adds, and does not lose them with a warning.
+	// CRD is the definition of the object's kind, if one is written along with the object.
+	// With client-side apply, the object is then refused until the server knows the
+	// definition's new fields. Otherwise the server would drop them, with only a warning.
 	CRD *unstructured.Unstructured
-	// Always asks the server even where the object is provably unchanged, to
-	// catch what admission would now do to it.
+	// Always sends a dry run even if the object is known to be unchanged, so that current
+	// admission policies and webhooks are checked.
 	Always bool
 	// Local plans without a dry run. The prediction then lacks new defaults,
 	// and knows nothing of validation or admission.
@@ -158,16 +158,16 @@ const (
 	Unchanged Action = "unchanged"
 )
 
-// Change is what would happen to one object. It holds the values of Secrets:
-// show [Change.Masked] instead. Its trees share memory with the Request's.
+// Change is what would happen to one object. It holds the values of Secrets: show
+// [Change.Masked] instead. Its objects share memory with the Request's.
 type Change struct {
 	Object Ref    `json:"object"`
 	Action Action `json:"action"`
 	// Fields lists how Result differs from Live. It is empty for a Create, and
 	// for an Update that changes only who owns the fields.
 	Fields []merge.Change `json:"fields,omitempty"`
-	// Ownership describes each repair to managedFields that comes with the
-	// change, such as a switch of method.
+	// Ownership describes each update to managedFields that comes with the change, such as
+	// a switch of method.
 	Ownership []string   `json:"ownership,omitempty"`
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	Warnings  []string   `json:"warnings,omitempty"`

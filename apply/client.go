@@ -2,10 +2,10 @@
 // makes changes to them, deletes them, waits for them and says why they are not
 // ready. It knows nothing of charts or releases.
 //
-// A change has two steps. [Client.Plan] asks the server what would happen and
-// writes nothing; [Client.Commit] makes it happen. Under every [Method], the
-// desired fields end up as written, fields that were dropped go, and the fields
-// of others stay. [Client.Apply] does both steps for a set of objects, in order.
+// A change has two steps. [Client.Plan] asks the server what would happen and writes
+// nothing; [Client.Commit] makes it happen. Under every [Method], the desired fields
+// end up as written, dropped fields are removed, and other managers' fields are kept.
+// [Client.Apply] does both steps for a set of objects, in order.
 package apply
 
 import (
@@ -32,13 +32,12 @@ const workers = 32
 
 // Options configures a Client. The zero value is ready to use.
 type Options struct {
-	// FieldManager is the name under which the server records our fields.
-	// Empty means DefaultFieldManager.
+	// FieldManager is the name under which the server records the client's fields. Empty
+	// means DefaultFieldManager.
 	FieldManager string
 	// HTTPClient replaces the client that is built from the rest.Config.
 	HTTPClient *http.Client
-	// MaxInFlight bounds the concurrent requests of all calls together. Zero
-	// means a default.
+	// MaxInFlight bounds the concurrent requests of all calls together. Zero means 32.
 	MaxInFlight int
 	// Logger receives debug records. Nil discards them.
 	Logger *slog.Logger

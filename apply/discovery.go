@@ -43,8 +43,8 @@ type APIs struct {
 	KubeVersion string
 	// Versions holds every "group/version" and "group/version/Kind", sorted.
 	Versions []string
-	// Broken holds each "group/version" that is registered but does not answer.
-	// It is left out of Versions.
+	// Broken holds each "group/version" that is registered but does not answer. It is left
+	// out of Versions.
 	Broken []string
 }
 
@@ -81,8 +81,8 @@ func publicError(err error) error {
 	return err
 }
 
-// Discover returns the cluster's version and APIs. Callers share an answer for
-// two seconds, unless this client has since written a CRD.
+// Discover returns the cluster's version and APIs. The result is cached for two
+// seconds, unless this client has since written a CRD.
 func (c *Client) Discover(ctx context.Context) (*APIs, error) {
 	if err := c.ready(); err != nil {
 		return nil, err

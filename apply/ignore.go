@@ -63,8 +63,8 @@ func (r IgnoreRule) pattern() (pattern merge.Pattern, err error) {
 	return pattern, nil
 }
 
-// Names reports whether the rule names a field of an object. live is nil if the
-// object is yet to be created, and then any manager may still come to own a field.
+// Names reports whether the rule matches a field of an object. live is nil if the
+// object does not exist yet, and the rule's Manager is then assumed to match.
 func (r IgnoreRule) Names(desired, live *unstructured.Unstructured) bool {
 	if desired == nil || !r.Matches(RefOf(desired)) {
 		return false

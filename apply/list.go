@@ -34,9 +34,9 @@ func (c *Client) ListMetadata(ctx context.Context, gvk schema.GroupVersionKind, 
 	return objects, err
 }
 
-// NamespaceContents returns the apiVersion, kind and metadata of all that would
-// be deleted with a namespace. The answer is complete or an error: a list that
-// fails is one, and so is a registered API that is down.
+// NamespaceContents returns the apiVersion, kind and metadata of every object that
+// would be deleted with a namespace. It never returns a partial list: it fails if a
+// kind cannot be listed, or a registered API is down.
 func (c *Client) NamespaceContents(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error) {
 	if err := c.ready(); err != nil {
 		return nil, err

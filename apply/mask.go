@@ -10,10 +10,10 @@ import (
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
-// Masked returns a copy that is safe to show, and cannot be committed. In a
-// Secret every value is hidden, in the last-applied annotation too; a value that
-// changes is hidden by different words in Live and in Result, so that a diff of
-// the two still shows its key.
+// Masked returns a copy that is safe to show, and cannot be committed. In a Secret
+// every value is hidden, in the last-applied annotation too; a value that changes gets
+// different placeholders in Live and in Result, so that a diff of the two still shows
+// its key.
 func (c *Change) Masked() *Change {
 	if c == nil {
 		return nil

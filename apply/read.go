@@ -82,8 +82,8 @@ type ReadOptions struct {
 	// Selector is a label selector that most of the objects are expected to
 	// match. It makes lists shorter; an object that does not match is still found.
 	Selector string
-	// MostlyAbsent says that few of the objects are expected to exist. Read then
-	// begins by listing names, which can show in one request that none does.
+	// MostlyAbsent says that few of the objects are expected to exist. Read then lists
+	// names first, which takes one request if none exists.
 	MostlyAbsent bool
 }
 

@@ -50,8 +50,8 @@ type ReadinessPolicy struct {
 	FailFast bool `json:"failFast,omitempty"`
 }
 
-// ReadinessRule says when the objects of a kind are ready or have failed. While
-// status.observedGeneration is behind, they are neither.
+// ReadinessRule says when the objects of a kind are ready or have failed. An object is
+// pending while its status.observedGeneration is out of date.
 type ReadinessRule struct {
 	Group string `json:"group,omitempty"`
 	Kind  string `json:"kind"`
@@ -68,9 +68,9 @@ type ReadinessRule struct {
 
 // Check tests a condition or a field of an object.
 type Check struct {
-	// Condition is the type of a condition, whose status is compared with Value,
-	// or with "True" if that is empty. One that is not there is "Unknown". One
-	// of an older generation passes no check.
+	// Condition is the type of a condition, whose status is compared with Value, or with
+	// "True" if that is empty. A missing condition counts as "Unknown". A condition from
+	// an older generation passes no check.
 	Condition string `json:"condition,omitempty"`
 	// Path is a JSONPath as kubectl takes it, such as .status.phase. Together with a
 	// Condition, it selects the lists to look in, in place of .status.conditions.

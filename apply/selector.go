@@ -72,8 +72,8 @@ func (s Selector) Matches(object Ref) bool {
 		cmp.Or(s.Group, object.Group) == object.Group && cmp.Or(s.Namespace, object.Namespace) == object.Namespace
 }
 
-// Chosen reports whether an option such as Adopt holds for an object: for those
-// that match a selector if there are any, and otherwise for all or none.
+// Chosen reports whether an option such as Adopt applies to an object. If only has
+// selectors, one of them must match. Otherwise the result is all.
 func Chosen(object Ref, all bool, only []Selector) bool {
 	if len(only) == 0 {
 		return all

@@ -44,8 +44,8 @@ type WaitOptions struct {
 	OnLog func(LogLine)
 	// OnWarning is called when the wait skips something that it could not check.
 	OnWarning func(string)
-	// Secrets have their values hidden in messages and log lines, as has any
-	// Secret among the objects. Common words and small numbers stay.
+	// The values of Secrets, and of any Secret among the objects, are masked in messages
+	// and log lines. Common words and small numbers are not.
 	Secrets []*unstructured.Unstructured
 }
 
@@ -53,24 +53,24 @@ type WaitOptions struct {
 // permanently, or time runs out. The last two give a *NotReadyError with the
 // causes.
 //
-// Pass objects as the server returned them: no change after their
-// resourceVersion is missed. Others are read first. A last read confirms that
-// those that were ready early still are.
+// Pass objects as the server returned them: no change after their resourceVersion is
+// missed. Objects without a resourceVersion are read first. A final read confirms that
+// objects which became ready early are still ready.
 func (c *Client) Wait(ctx context.Context, objects []*unstructured.Unstructured, opts WaitOptions) error {
 	return c.await(ctx, objects, untilReady, opts)
 }
 
-// WaitCompleted blocks until a Job or Pod, as the server returned it, has run
-// to its end. Failure and timeout give a *NotReadyError. The result counts even
-// if the object is removed at once. Other kinds are complete as they are.
+// WaitCompleted blocks until a Job or Pod, as the server returned it, has run to its
+// end. Failure and timeout give a *NotReadyError. The result counts even if the object
+// is removed at once. For other kinds it returns at once.
 func (c *Client) WaitCompleted(ctx context.Context, created *unstructured.Unstructured, opts WaitOptions) error {
 	return c.await(ctx, []*unstructured.Unstructured{created}, untilCompleted, opts)
 }
 
-// WaitDeleted blocks until the objects are gone. Where an object has a UID, a
-// successor of the same name is not waited for. If time runs out, the
-// *NotDeletedError names the finalizers that block deletion. OnStatus receives
-// Pending while an object still exists, then Missing.
+// WaitDeleted blocks until the objects are gone. Where an object has a UID, a newer
+// object of the same name is not waited for. If time runs out, the *NotDeletedError
+// names the finalizers that block deletion. OnStatus receives Pending while an object
+// still exists, then Missing.
 func (c *Client) WaitDeleted(ctx context.Context, objects []*unstructured.Unstructured, opts WaitOptions) error {
 	return c.await(ctx, objects, untilDeleted, opts)
 }

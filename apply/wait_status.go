@@ -93,7 +93,8 @@ func (e *NotReadyError) Unwrap() error { return e.Err }
 
 // NotDeletedError reports a wait that ended while objects still existed.
 type NotDeletedError struct {
-	// Objects are those left. Their causes name the finalizers that hold them.
+	// Objects are those that still exist. Their causes name the finalizers that block
+	// deletion.
 	Objects []Status
 	// Err matches context.DeadlineExceeded or context.Canceled.
 	Err error

@@ -60,7 +60,7 @@ func (c *Client) newTarget(ctx context.Context, desired *unstructured.Unstructur
 	}
 	t := &target{ref: RefOf(desired), method: cmp.Or(method, ServerSide), sources: []*unstructured.Unstructured{desired}}
 	if t.method != ServerSide && t.method != ClientSide && t.method != LastApplied {
-		return nil, fmt.Errorf("apply: %q is not a method", method)
+		return nil, fmt.Errorf("apply: %q is not an apply method", method)
 	}
 	gvk := desired.GroupVersionKind()
 	if gvk.Version == "" || gvk.Kind == "" {

@@ -31,8 +31,8 @@ type ChartOptions struct {
 	// empty string; see [Result.Rejections]. Such a result is for checking a
 	// chart, not for deploying it.
 	Lenient bool
-	// ChartDigest, if set, replaces the chart's digest in that of the source. It is
-	// for a chart that was rebuilt from a record, and renders as the original did.
+	// ChartDigest, if set, is used in place of the chart's own digest to compute the
+	// source's. It lets a chart that was rebuilt from a release record count as unchanged.
 	ChartDigest string
 }
 

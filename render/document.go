@@ -22,8 +22,8 @@ import (
 type Document struct {
 	// Source names the file that it came from.
 	Source string
-	// Text has no line that starts with "---". It is read as it will be stored:
-	// with one more newline at its end.
+	// Text has no line that starts with "---". It is parsed with a newline appended, as it
+	// will be stored.
 	Text string
 	// Line is where Text starts in that file, or 0 if it is not from a file.
 	Line int

@@ -7,14 +7,13 @@ import (
 )
 
 // Draws lets several renders of one chart get the same random values, keys,
-// certificates and times, so that their results differ only by their inputs.
-// A call gives what it gave in an earlier render if it has the same arguments,
-// and is reached from the same place through the same includes. That also
-// holds for [ChartOptions.Funcs], whose map arguments are not compared, and for
-// [PostRenderer.Text] and the digests of [PinImages].
+// certificates and times, so that their results differ only by their inputs. A
+// function call returns its earlier result if it has the same arguments, template line
+// and chain of includes. That also holds for [ChartOptions.Funcs], whose map arguments
+// are not compared, and for [PostRenderer.Text] and the digests of [PinImages].
 //
-// The zero value is ready to use, and is safe for concurrent use. It holds
-// secrets, and must never serve two releases.
+// The zero value is ready to use, and is safe for concurrent use. It holds secrets, so
+// never share it between releases.
 type Draws struct {
 	shared engine.Draws
 	texts  sync.Map // the results of repeat

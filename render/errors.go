@@ -32,15 +32,16 @@ var (
 	// ErrNotManifests means that a directory is a chart or a Kustomize directory.
 	ErrNotManifests = errors.New("not a directory of plain manifests")
 	// ErrNoOrigin means that an object or field cannot be traced.
-	ErrNoOrigin = errors.New("no origin is known")
+	ErrNoOrigin = errors.New("cannot trace the origin")
 
 	errSyntax   = fmt.Errorf("%w: it is not YAML", ErrInvalidDocument)
 	errNoResult = fmt.Errorf("%w: the result or the writer is nil", ErrInvalidInput)
 )
 
-// LimitError is the cause of an [*Error] about a render that met a limit: What
-// was counted, its Max and, unless it is fixed, the field of [Limits] as Limit.
-// It is the same type as chart.LimitError and values.LimitError.
+// LimitError is the cause of an [*Error] when a render exceeds a limit. Its field What
+// says what was counted, Max is the maximum, and Limit names the field of [Limits]
+// that raises it, if there is one. It is the same type as chart.LimitError and
+// values.LimitError.
 type LimitError = limit.Error
 
 func isLimit(err error) bool { return errors.As(err, new(*LimitError)) }

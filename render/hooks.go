@@ -8,8 +8,8 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 )
 
-// Hook is an object that is created at a point in a release's life, and is no
-// part of the release. If its document is a List, so is the object.
+// Hook is an object that is created for an event, such as pre-install, and is not in
+// the release's manifest. If its document is a List, so is the object.
 type Hook struct {
 	Object
 	// Events are "pre-install", "post-upgrade", "test" and so on.
@@ -60,7 +60,7 @@ func (r *Result) addHook(d *document) bool {
 		case "test-success":
 			h.Events[i] = testEvent
 		case "crd-install":
-			r.warnf(d.Source, "%s is left out: crd-install hooks ended with Helm 2, and CRDs now belong in crds/", p.label())
+			r.warnf(d.Source, "%s is left out: crd-install hooks work only in Helm 2; move the CRD to crds/", p.label())
 			return true
 		default:
 			r.warnf(d.Source, "%s is left out: %q is not a hook event", p.label(), event)

@@ -16,13 +16,13 @@ import (
 // anyRegistry is the key of MoveImages that matches every image.
 const anyRegistry = "*"
 
-// MoveImages returns a post-renderer that moves the images which [Result.Images]
-// finds to other registries. Each key is a registry, with or without a path, and
-// its value takes its place. The longest key that matches is used. The key "*"
-// stands for the registry of any other image that is not yet below one of the values.
+// MoveImages returns a post-renderer that moves the images which [Result.Images] finds
+// to other registries. Each key is a registry, with or without a path, and is replaced
+// by its value. The longest key that matches is used. The key "*" stands for the
+// registry of any other image that is not yet below one of the values.
 //
-// Names are completed first, so {"docker.io": "mirror.example/hub"} turns nginx:1.27
-// into mirror.example/hub/library/nginx:1.27. Tags and digests are kept.
+// Short names are expanded first, so {"docker.io": "mirror.example/hub"} turns
+// nginx:1.27 into mirror.example/hub/library/nginx:1.27. Tags and digests are kept.
 func MoveImages(registries map[string]string) PostRenderer {
 	moves, invalid := parseMoves(registries)
 	return PostRenderer{ID: idOf("move-images", registries), Func: func(ctx context.Context, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
@@ -85,8 +85,8 @@ const resolverCalls = 8
 // [Result.Images] finds without one, as in nginx:1.27@sha256:HEX. An image that
 // cannot be resolved fails the render.
 //
-// The post-renderer has no ID, so every deploy asks again, and upgrades the release
-// if a tag has moved. Give it one to keep the digests until other inputs change.
+// The post-renderer has no ID, so every deploy asks again, and upgrades the release if
+// a tag has moved. Set its ID to keep the digests until other inputs change.
 func PinImages(resolver ImageResolver) PostRenderer {
 	pin := &imagePinner{resolver}
 	return PostRenderer{Func: pin.all}

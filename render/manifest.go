@@ -14,9 +14,9 @@ import (
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
 )
 
-// ParseManifest returns the objects of a stored manifest, in its order, with
-// Lists flattened. It accepts what any Helm may have stored: documents without
-// a kind are skipped and duplicates kept. If some documents do not parse, the
+// ParseManifest returns the objects of a stored manifest, in its order, with Lists
+// flattened. It accepts whatever any version of Helm may have stored: documents
+// without a kind are skipped and duplicates kept. If some documents do not parse, the
 // objects of the others come with the error.
 //
 // A document with the Text of a known object is not parsed again, and shares

@@ -31,10 +31,10 @@ type PostRenderer struct {
 	// SkipHooks keeps hooks from the function, as Helm 3 does. By default it gets
 	// them, as in Helm 4. A hook that is not valid YAML yet is passed to Text in any case.
 	SkipHooks bool
-	// ID names what the function does, and must change when that does, as when it
-	// substitutes other values. It goes into the source's digest, and is shown in
-	// messages, so hash any secret that is part of it. Without an ID the source has
-	// no digest, and every deploy renders.
+	// ID identifies the function's behaviour, and must change whenever that does, for
+	// example when it substitutes other values. It goes into the source's digest, and is
+	// shown in messages, so hash any secret that is part of it. Without an ID the source
+	// has no digest, and every deploy renders.
 	ID string
 }
 

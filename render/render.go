@@ -1,9 +1,9 @@
 // Package render turns a chart, or another [Source], into Kubernetes objects.
 //
-// Charts render as under Helm 4. A [Result] can also tell which template line
-// and which value produced any field, and every [Error] says the same of its
-// cause. Nothing here talks to a cluster: what templates may know of one comes
-// in through [Input].
+// Charts render as under Helm 4. A [Result] can also tell which template line and
+// which value produced any field, and every [Error] gives the same details for a
+// failure. Nothing here talks to a cluster: [Input] supplies the capabilities and
+// lookups.
 package render
 
 import (
@@ -24,7 +24,7 @@ type Source interface {
 	Digest() string
 }
 
-// Input is what a source is rendered for.
+// Input describes the release, values and cluster to render a source for.
 type Input struct {
 	// Name and Namespace are the release's. The defaults are "release-name"
 	// and "default".
@@ -73,7 +73,7 @@ type Lookup interface {
 type Limits struct {
 	// Depth is how deep include, template and tpl may nest: 2,000.
 	Depth int
-	// Size is the most bytes in the whole output, or in any one text: 64 MiB.
+	// Size is the most bytes in the whole output, or in any one string: 64 MiB.
 	Size int
 	// Items is the most elements in a list or map, in a tree that is printed,
 	// copied or parsed, and in one rendered document: 1,048,576.
@@ -81,7 +81,7 @@ type Limits struct {
 	// Memory is about the most bytes that templates may hold at once, and that
 	// their parsed output may take: 256 MiB.
 	Memory int
-	// Steps bounds the work: 20,000,000. A call or a turn of a loop is one
-	// step; large texts and slow functions count as more.
+	// Steps bounds the work: 20,000,000. A call or a loop iteration is one step; large
+	// strings and slow functions count as more.
 	Steps int
 }

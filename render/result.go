@@ -33,8 +33,8 @@ func (o Object) label() string {
 
 // Result is a rendered source.
 type Result struct {
-	// Chart is what was rendered, with the values as the templates left them.
-	// Other sources make up a small chart, so that Helm can list the release.
+	// Chart is what was rendered, with the values as the templates left them. Other
+	// sources supply a placeholder chart, so that Helm can list the release.
 	Chart *chart.Resolved
 	// Objects are in Helm's order of kinds, without hooks. Lists are flattened,
 	// identical copies appear once, and namespaces are as written. A document

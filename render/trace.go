@@ -14,7 +14,7 @@ import (
 
 // Trace says where a field, or a fault, came from. Secret values are masked.
 type Trace struct {
-	// Frames lead from the line that wrote it, through each include, out to the
+	// Frames start at the line that wrote the field, and follow each include out to the
 	// rendered file.
 	Frames []Frame `json:"frames,omitempty"`
 	// Values are the values that it was computed from.
@@ -34,8 +34,8 @@ type Frame struct {
 	Line int `json:"line,omitempty"`
 	// Define names the template that the line is part of, if not the file's own.
 	Define string `json:"define,omitempty"`
-	// Role says what the place has to do with the field, where it is not part of
-	// a chain of includes: "last set by", "first defined at".
+	// Role says how the line relates to the field, such as "last set by" or "first defined
+	// at". It is empty in a chain of includes.
 	Role string `json:"role,omitempty"`
 	// Excerpt holds the line and its neighbours.
 	Excerpt []Line `json:"excerpt,omitempty"`
@@ -59,8 +59,8 @@ type Value struct {
 	// Value is nil if it is not set, is a map or list, or is secret.
 	Value  any  `json:"value,omitempty"`
 	Secret bool `json:"secret,omitempty"`
-	// Origins are the places that set it: the winner, then those it overrode.
-	// Their Value is left out by the same rule.
+	// Origins are the places that set it: the one that won, then those it overrode. Their
+	// Value is nil in the same cases.
 	Origins []values.Origin `json:"origins,omitempty"`
 }
 

@@ -55,7 +55,7 @@ func (l *linter) checkFiles(c *chart.Chart, prefix string) {
 	d.checkVersions(m)
 	d.checkContacts(m)
 	if _, err := semver.NewConstraint(m.KubeVersion); m.KubeVersion != "" && err != nil {
-		d.addf(Error, RuleKubeVersion, "kubeVersion", "kubeVersion %q is not a version range, so no cluster meets it", m.KubeVersion)
+		d.addf(Error, RuleKubeVersion, "kubeVersion", "kubeVersion %q is not a valid version range, so it matches no cluster", m.KubeVersion)
 	} else if !strings.Contains(prefix, "/") && c.CheckKubeVersion(l.kubeVersion) != nil { // subcharts are not asked
 		d.addf(l.onTarget, RuleKubeVersion, "kubeVersion", "kubeVersion %q does not allow Kubernetes %s", m.KubeVersion, l.kubeVersion)
 	}
@@ -99,7 +99,7 @@ func (d description) checkList(name string, t reflect.Type) {
 func (d description) checkVersions(m chart.Metadata) {
 	switch {
 	case d.tree["apiVersion"] == nil, m.APIVersion != chart.APIVersionV1 && m.APIVersion != chart.APIVersionV2:
-		d.addf(Error, RuleMetadata, "apiVersion", "apiVersion must be v2, or v1 for a chart of Helm 2's form")
+		d.addf(Error, RuleMetadata, "apiVersion", "apiVersion must be v2, or v1 for a Helm 2 chart")
 	case m.APIVersion == chart.APIVersionV1:
 		if m.Type != "" {
 			d.addf(Error, RuleMetadata, "type", "type needs apiVersion v2")

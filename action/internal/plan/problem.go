@@ -57,9 +57,9 @@ type OwnershipError struct {
 
 func (e *OwnershipError) Error() string {
 	if e.Owner == (release.Key{}) {
-		return fmt.Sprintf("%s already exists and belongs to no release; adopt it to take ownership", e.Object)
+		return fmt.Sprintf("%s already exists and belongs to no release; the Adopt option takes ownership of it", e.Object)
 	}
-	return fmt.Sprintf("%s belongs to the release %s; adopt it to take ownership", e.Object, e.Owner)
+	return fmt.Sprintf("%s belongs to the release %s; the Adopt option takes ownership of it", e.Object, e.Owner)
 }
 
 // Permission is the right to use one verb on one resource.

@@ -53,7 +53,7 @@ func (sc *scope) reasonToHoldBack(ctx context.Context, d *draft, ages crdAges, o
 		case order < 0:
 			return older
 		case order == 0:
-			return "the chart's version differs, and nothing shows that it is the newer one"
+			return "the chart's CRD differs from the cluster's, and it is not known which is newer"
 		case crd.NeedsConversion(live, desired):
 			return "a new version needs a conversion webhook, and the live definition has none"
 		}

@@ -97,7 +97,7 @@ func (g gate) checkUse(c candidate) string {
 	case c.ref == namespaceRef(g.key.Location().Namespace) && (g.keepsRecords || c.hook):
 		return "it holds the release's history"
 	case c.hook && g.wanted[c.ref] && !c.justCreated:
-		return "it is in the manifest too"
+		return "it is both a hook and an object of the release"
 	case !c.hook && !c.replaced && g.otherUse != nil:
 		return g.otherUse(c)
 	}
@@ -122,7 +122,7 @@ func (g gate) checkData(c candidate) string {
 		return "its finalizer may delete data"
 	case role != kinds.Volume:
 	case g.created != nil && !c.hook && hasOlderStorage(c.live):
-		return "its storage may be older than the failed attempt"
+		return "it may hold data from before the failed attempt"
 	case g.uninstall && !c.hook && (ownership.HasPolicy(c.live) || slices.ContainsFunc(c.stored, ownership.HasPolicy)):
 		return "it holds data, and has a resource policy" // Helm keeps it for any value
 	case !c.justCreated && !c.current:

@@ -54,7 +54,7 @@ func TestGate(t *testing.T) {
 		{"a stranger of a hook's name", prune, "Secret a", candidate{hook: true, explicit: true}, "ownership metadata"},
 		{"a hook that is kept", prune, "Secret a " + keep, candidate{hook: true, claimed: true, replaced: true}, "policy is keep"},
 		{"the same, if the chart asks", prune, "Secret a " + keep, candidate{hook: true, claimed: true, explicit: true}, ""},
-		{"a hook in the manifest too", wanting, "Secret a " + ours, candidate{hook: true, explicit: true}, "manifest too"},
+		{"a hook in the manifest too", wanting, "Secret a " + ours, candidate{hook: true, explicit: true}, "both a hook and an object"},
 		{"a hook's earlier claim", prune, "PersistentVolumeClaim a", candidate{hook: true, claimed: true, explicit: true, replaced: true}, "holds data"},
 		{"a hook's new claim", prune, "PersistentVolumeClaim a", candidate{hook: true, claimed: true, explicit: true, justCreated: true}, ""},
 

@@ -65,7 +65,7 @@ func (sc *scope) addNamespace(d *draft, missing bool) {
 		return
 	}
 	if !sc.options.CreateNamespace {
-		d.problems = append(d.problems, plan.Problem{Err: fmt.Errorf("namespace %q: %w", sc.key.Namespace, storage.ErrNoNamespace)})
+		d.problems = append(d.problems, plan.Problem{Err: fmt.Errorf("namespace %q: %w; the CreateNamespace option creates it", sc.key.Namespace, storage.ErrNoNamespace)})
 	}
 	// Also without CreateNamespace, so that the problem is not repeated for each object.
 	u := sc.newNamespace()

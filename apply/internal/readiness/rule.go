@@ -36,9 +36,9 @@ func (r *Rule) Validate() error {
 	case r.Kind == "":
 		return errors.New("it has no kind")
 	case strings.ContainsAny(r.Kind, "./ ") || strings.Contains(r.Group, "/"):
-		return errors.New("give the kind and the group apart, and without a version")
+		return errors.New("put the kind and the group in separate fields, without a version")
 	case r.Skip && hasChecks:
-		return errors.New("it has checks, but skips its objects")
+		return errors.New("it cannot have both skip and checks")
 	case !r.Skip && !hasChecks:
 		return errors.New("it has no checks")
 	}
