@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"time"
 
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/chart/fetch"
@@ -62,4 +63,23 @@ func ExampleHelmPaths() {
 		log.Fatal(err)
 	}
 	fmt.Println(result.Source)
+}
+
+func ExampleMemory() {
+	ctx := context.Background()
+	server := webRepository()
+	defer server.Close()
+	request := fetch.Request{Ref: "web", Repository: server.URL, Version: "^1"}
+
+	charts := fetch.NewMemory(fetch.New(fetch.Options{}), 128<<20)
+	for range 2 {
+		result, err := charts.Get(ctx, request, 5*time.Minute)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(result.Version, result.Cached)
+	}
+	// Output:
+	// 1.10.0 false
+	// 1.10.0 true
 }

@@ -116,7 +116,7 @@ type Result struct {
 	// Source is the path or URL that the chart came from, without credentials.
 	// For a registry it ends in the manifest's digest.
 	Source string
-	// Cached reports that the archive came from Options.CacheDir.
+	// Cached reports that the archive came from Options.CacheDir, or from a [Memory].
 	Cached bool
 	// Provenance is the provenance file, if it was asked for and exists.
 	Provenance []byte
