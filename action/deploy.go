@@ -17,7 +17,9 @@ import (
 // reads the clock, so it suits a reconcile loop.
 func (c *Client) Deploy(ctx context.Context, key release.Key, source render.Source, opts DeployOptions) (*Result, error) {
 	r := c.deployment("", key, source, opts)
-	r.unchanged = func(ctx context.Context) *Plan { return c.unchangedPlan(ctx, key, c.deploy(source, opts)) }
+	r.unchanged = func(ctx context.Context) *Plan {
+		return c.unchangedPlan(ctx, key, c.deploy(source, opts), r.options.Waits() && !opts.WaitOnlyIfNewRevision)
+	}
 	return c.deployWithinLimit(ctx, r, opts)
 }
 
@@ -129,7 +131,11 @@ func (c *Client) deploymentAfter(earlier desired.Earlier, only Operation, key re
 		if deploy.Source, err = resolveSource(ctx, source, h); err != nil {
 			return nil, err
 		}
-		return deploy.State(ctx, h)
+		state, err := deploy.State(ctx, h)
+		if err == nil && opts.WaitOnlyIfNewRevision && !state.NewRevision {
+			state.Options = state.Options.WithoutWaiting()
+		}
+		return state, err
 	}
 	return r
 }

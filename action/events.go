@@ -28,7 +28,8 @@ const (
 	EventHookLog EventType = "hook-log"
 	// EventLog carries one line in Log, if [RunOptions.StreamLogs] is set.
 	EventLog EventType = "log"
-	// EventWaitStarted carries the Objects that must become ready, or be gone.
+	// EventWaitStarted carries the Objects that must become ready or, if Deletion
+	// is set, be gone.
 	EventWaitStarted EventType = "wait-started"
 	// EventWaitFinished carries the same, with Elapsed, and Err on failure.
 	EventWaitFinished EventType = "wait-finished"
@@ -41,7 +42,7 @@ const (
 	// EventUndoFinished ends it, with Elapsed, its own Result, and Err if it failed too.
 	EventUndoFinished EventType = "undo-finished"
 	// EventFinished ends every operation, with Elapsed, and the Result and Err
-	// that the call returns.
+	// that the call returns. If the call panics, Err says so.
 	EventFinished EventType = "finished"
 )
 
@@ -70,4 +71,7 @@ type Event struct {
 	Log     apply.LogLine
 	Elapsed time.Duration
 	Err     error
+
+	// Deletion says that a wait is for objects to be gone.
+	Deletion bool
 }

@@ -172,7 +172,7 @@ func (o *observer) WaitStarted(objects []apply.Ref, until plan.Condition) (finis
 	if until == plan.Gone {
 		state = "gone"
 	}
-	e, start := Event{Type: EventWaitStarted, ID: lastEventID.Add(1), Objects: objects, Message: fmt.Sprintf("waiting for %s to be %s", what, state)}, time.Now()
+	e, start := Event{Type: EventWaitStarted, ID: lastEventID.Add(1), Objects: objects, Deletion: until == plan.Gone, Message: fmt.Sprintf("waiting for %s to be %s", what, state)}, time.Now()
 	o.send(e, nil)
 	return func(err error) {
 		e.Type, e.Elapsed, e.Err, e.Message = EventWaitFinished, time.Since(start), o.Mask(err), e.Message+": "+outcome(err)

@@ -57,6 +57,10 @@ type DeployOptions struct {
 	MaxFailures int
 	// RetryToken is any text. Changing it resets the count of failures.
 	RetryToken string
+	// WaitOnlyIfNewRevision applies Run.Wait and Run.OnFailure only to a call that
+	// adds a revision. One that repairs drift or finds nothing to do then returns
+	// without waiting for readiness, which [Client.Watch] reports.
+	WaitOnlyIfNewRevision bool
 
 	Apply   ApplyOptions
 	Run     RunOptions

@@ -25,6 +25,8 @@ const (
 	maxRestarts = 20
 )
 
+var errPanicked = errors.New("the operation ended in a panic")
+
 // request is an operation that a caller asked for.
 type request struct {
 	key     release.Key
@@ -107,7 +109,8 @@ func (c *Client) perform(ctx context.Context, r request) (_ *Result, err error) 
 	}
 	o := &operation{client: c, request: r, observer: newObserver(ctx, r.key, r.op, r.onEvent, c.log)}
 	o.observer.started()
-	defer func() { o.observer.finished(err) }()
+	outcome := errPanicked // unless the call returns
+	defer func() { o.observer.finished(outcome) }()
 	defer func() {
 		if o.writing {
 			c.monitor.endWrite(r.key, o.observer.result)
@@ -123,6 +126,7 @@ func (c *Client) perform(ctx context.Context, r request) (_ *Result, err error) 
 			o.observer.Warn(err.Error())
 		}
 	}
+	outcome = err
 	return o.observer.result, err
 }
 

@@ -35,7 +35,8 @@ func (c *Client) unchangedDrift(ctx context.Context, key release.Key) *Drift {
 }
 
 // unchangedPlan returns the empty plan of deploying a watched release again, or nil.
-func (c *Client) unchangedPlan(ctx context.Context, key release.Key, d desired.Deploy) *Plan {
+// waits says that the release must be ready too.
+func (c *Client) unchangedPlan(ctx context.Context, key release.Key, d desired.Deploy, waits bool) *Plan {
 	options := d.Options
 	if d.ForceRevision || options.Always || options.ForceReplace || len(options.ForceReplaceOnly) > 0 { // what others add is no drift
 		return nil
@@ -43,7 +44,7 @@ func (c *Client) unchangedPlan(ctx context.Context, key release.Key, d desired.D
 	r, v := c.monitor.unchanged(ctx, key)
 	// The verdict is by the client's rules for readiness, and says nothing of an empty namespace.
 	ownRules := options.Readiness.RuleSet != "" || len(options.Readiness.Rules) > 0
-	if v == nil || options.Waits() && (ownRules || !v.state.Ready) || options.CreateNamespace && v.state.Key.StorageNamespace != "" {
+	if v == nil || waits && (ownRules || !v.state.Ready) || options.CreateNamespace && v.state.Key.StorageNamespace != "" {
 		return nil
 	}
 	record, err := v.record.unpack()

@@ -66,3 +66,36 @@ func TestUninstallWaitsForPods(t *testing.T) {
 		t.Error("the uninstall ended before the pod had gone")
 	}
 }
+
+func TestWaitOnlyIfNewRevision(t *testing.T) {
+	r := newRig(t)
+	source := r.source(configMap("a", "1"), deployment("1", "", "")) // no kubelet makes it ready
+	r.deploy(source, action.DeployOptions{})
+	opts := action.DeployOptions{WaitOnlyIfNewRevision: true, Apply: action.ApplyOptions{OnConflict: apply.ForceAll},
+		Run: action.RunOptions{OnFailure: action.RollBackOnFailure, Wait: action.WaitReady, Timeout: time.Second}}
+	r.writesNothing(func() { r.deploy(source, opts) })
+	r.kubectl("", "delete", "configmap/a")
+	if result := r.deploy(source, opts); result.NewRevision || len(result.Changes) != 1 {
+		t.Fatalf("the repair gave %+v", result)
+	}
+	r.watch()
+	r.becomesFree(source, opts)
+
+	opts.Run.OnFailure = action.KeepOnFailure
+	_, err := r.try(r.source(configMap("a", "2"), deployment("1", "", "")), opts)
+	r.contains(as[*apply.NotReadyError](t, err).Error(), "Deployment")
+}
+
+func TestAPanicIsNoSuccessInTheEvents(t *testing.T) {
+	r := newRig(t)
+	var last action.Event
+	defer func() {
+		if recover() == nil || last.Type != action.EventFinished || last.Err == nil {
+			t.Errorf("the last event is %+v", last)
+		}
+	}()
+	_, _ = r.client.Deploy(t.Context(), r.key, r.source(configMap("a", "1")), action.DeployOptions{
+		Approve: func(*action.Plan) error { panic("in a callback") },
+		OnEvent: func(e action.Event) { last = e },
+	})
+}

@@ -120,6 +120,12 @@ func (o Options) HistoryLimit() int { return cmp.Or(o.MaxHistory, 10) }
 // Waits reports whether the run waits for its objects.
 func (o Options) Waits() bool { return o.Wait != "" || o.OnFailure == RollBackOnFailure }
 
+// WithoutWaiting returns the options without those that make the run wait for its objects.
+func (o Options) WithoutWaiting() Options {
+	o.Wait, o.OnFailure = "", ""
+	return o
+}
+
 // WaitsForJobs reports whether all Jobs must complete.
 func (o Options) WaitsForJobs() bool { return o.Wait == WaitJobs || o.Wait == WaitOrderedJobs }
 
