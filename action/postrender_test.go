@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -60,6 +62,43 @@ func TestOwnerReferencesFollowTheClustersScopes(t *testing.T) {
 	r.settled(owned(""), plain)
 	r.deploy(owned("helm.sh/resource-policy: keep"), plain)
 	r.equal(r.field("ConfigMap/a", "metadata.ownerReferences"), "absent")
+}
+
+func TestAnOwnerThatIsGoneIsNotRestored(t *testing.T) {
+	for _, method := range []apply.Method{apply.ServerSide, apply.ClientSide} {
+		t.Run(string(method), func(t *testing.T) {
+			r := newRig(t)
+			owned := func(documents ...string) render.Source {
+				owner := r.get("ConfigMap/owner")
+				return render.PostRender(r.source(documents...), render.OwnedBy(owner, owner.GroupVersionKind()))
+			}
+			owners := func() string { return r.field("ConfigMap/a", "metadata.ownerReferences[0].name") }
+			repair := func() *action.Result { return must(r.client.Repair(t.Context(), r.key, action.RepairOptions{}))(t) }
+			r.owner("owner")
+			r.deploy(owned(configMap("a", "1")), action.DeployOptions{Apply: action.ApplyOptions{Method: method}})
+			disown := func() {
+				r.kubectl("", "patch", "configmap", "a", "--type=merge", "-p", `{"metadata":{"ownerReferences":null}}`)
+			}
+			disown()
+			repair()
+			r.equal(owners(), "owner")
+
+			// As after a restore from backup: the references are gone, and the owner has another UID.
+			disown()
+			r.kubectl("", "delete", "configmap", "owner")
+			r.owner("owner")
+			r.writesNothing(func() { r.contains(strings.Join(repair().Warnings, "\n"), "no longer exists") })
+
+			failing := action.DeployOptions{Run: action.RunOptions{OnFailure: action.RollBackOnFailure, Timeout: time.Second}}
+			if _, err := r.try(owned(configMap("a", "2"), deployment("1", "", "")), failing); err == nil {
+				t.Fatal("a Deployment became ready without a kubelet")
+			}
+			r.equal(r.configMaps()+" "+owners(), "a=1 absent")
+			r.deploy(owned(configMap("a", "3")), plain)
+			must(r.client.Rollback(t.Context(), r.key, action.RollbackOptions{Revision: 1}))(t)
+			r.equal(r.configMaps()+" "+owners(), "a=1 absent")
+		})
+	}
 }
 
 func TestBuiltInScopesAreTheServers(t *testing.T) {

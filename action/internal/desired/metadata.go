@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
@@ -37,8 +38,12 @@ func (d Deploy) setMetadata(ctx context.Context, h *history.History, next *relea
 		if slices.ContainsFunc(base.OwnerReferences, func(old metav1.OwnerReference) bool { return sameOwner(old, owner) }) {
 			continue
 		}
-		if err := d.checkOwner(ctx, owner, h.Key.Location().Namespace); err != nil {
+		namespace := h.Key.Location().Namespace
+		if missing, err := OwnerIsMissing(ctx, d.Cluster, owner, namespace); err != nil {
 			return err
+		} else if missing {
+			return fmt.Errorf("%w: the owner %s %s with UID %s is neither cluster-scoped nor in the namespace %s, so Kubernetes would delete the release's record",
+				plan.ErrInvalidOptions, owner.Kind, owner.Name, owner.UID, namespace)
 		}
 	}
 	return nil
@@ -54,18 +59,21 @@ func inherit(old, given map[string]string) map[string]string {
 
 func sameOwner(a, b metav1.OwnerReference) bool { return reflect.DeepEqual(a, b) }
 
-// checkOwner refuses an owner that the garbage collector would not find, since it
-// would then delete the record at once. One that may not be read is trusted.
-func (d Deploy) checkOwner(ctx context.Context, owner metav1.OwnerReference, namespace string) error {
-	live, err := d.Cluster.Get(ctx, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), namespace, owner.Name)
+// Getter reads one object, and returns nil if there is none.
+type Getter interface {
+	Get(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
+}
+
+// OwnerIsMissing reports whether the garbage collector would not find the owner of
+// an object in namespace, and so would delete that object. An owner that may not
+// be read is taken to exist.
+func OwnerIsMissing(ctx context.Context, cluster Getter, owner metav1.OwnerReference, namespace string) (bool, error) {
+	live, err := cluster.Get(ctx, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), namespace, owner.Name)
 	switch {
 	case apierrors.IsForbidden(err):
-		return nil
+		return false, nil
 	case err != nil:
-		return fmt.Errorf("reading the owner %s %s: %w", owner.Kind, owner.Name, err)
-	case live == nil || live.GetUID() != owner.UID:
-		return fmt.Errorf("%w: the owner %s %s with UID %s is neither cluster-scoped nor in the namespace %s, so Kubernetes would delete the release's record",
-			plan.ErrInvalidOptions, owner.Kind, owner.Name, owner.UID, namespace)
+		return false, fmt.Errorf("reading the owner %s %s: %w", owner.Kind, owner.Name, err)
 	}
-	return nil
+	return live == nil || live.GetUID() != owner.UID, nil
 }

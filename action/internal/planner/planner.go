@@ -191,6 +191,9 @@ func (sc *scope) observe(ctx context.Context, d *draft) error {
 	if err != nil {
 		return err
 	}
+	if err := sc.dropMissingOwners(ctx, d); err != nil {
+		return err
+	}
 	sc.addNamespace(d, namespaceMissing)
 	expectLeftovers(d)
 	d.gate = sc.newGate(d)

@@ -1,0 +1,59 @@
+package planner
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+)
+
+// dropMissingOwners keeps a stored manifest from restoring a reference to an owner
+// that no longer exists, for which the garbage collector would delete the object.
+// That happens once the owner has been recreated, or restored from a backup.
+func (sc *scope) dropMissingOwners(ctx context.Context, d *draft) error {
+	if sc.verb.rendered {
+		return nil
+	}
+	type ownerID struct{ namespace, uid string }
+	missing := map[ownerID]bool{}
+	for _, o := range sc.compared(d) {
+		for _, owner := range addedOwners(o) {
+			id := ownerID{o.Ref.Namespace, string(owner.UID)}
+			if _, asked := missing[id]; !asked {
+				var err error
+				// A refusal, such as that of an unknown kind, does not show that it is missing.
+				if missing[id], err = desired.OwnerIsMissing(ctx, sc.cluster, owner, id.namespace); err != nil && plan.Reason(err) == "" {
+					return err
+				}
+			}
+			if missing[id] {
+				d.warnf("the owner %s %s with UID %s no longer exists, so references to it are not restored", owner.Kind, owner.Name, owner.UID)
+				dropOwner(o, owner)
+			}
+		}
+	}
+	return nil
+}
+
+// addedOwners returns the owners that an object is to have, and does not have yet.
+func addedOwners(o *plan.Object) []metav1.OwnerReference {
+	owners := o.Desired.GetOwnerReferences()
+	if o.Live == nil {
+		return owners
+	}
+	return slices.DeleteFunc(owners, func(owner metav1.OwnerReference) bool {
+		return slices.ContainsFunc(o.Live.GetOwnerReferences(), func(has metav1.OwnerReference) bool { return has.UID == owner.UID })
+	})
+}
+
+func dropOwner(o *plan.Object, owner metav1.OwnerReference) {
+	others := slices.DeleteFunc(o.Desired.GetOwnerReferences(), func(other metav1.OwnerReference) bool { return other.UID == owner.UID })
+	if len(others) == 0 {
+		others = nil // which removes the field
+	}
+	o.Desired = o.Desired.DeepCopy()
+	o.Desired.SetOwnerReferences(others)
+}
