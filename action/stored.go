@@ -92,43 +92,67 @@ func resolveSource(ctx context.Context, source render.Source, h *history.History
 }
 
 func (s storedChart) sourceOf(ctx context.Context, r *release.Release) (render.Source, error) {
-	refuse := func(missing Missing, message string) error {
-		return &StoredChartError{Key: r.Key, Revision: r.Revision, Missing: missing, Message: message}
-	}
 	if missing, message := s.check(r); missing != "" {
-		return nil, refuse(missing, message)
+		return nil, refuseStored(r, missing, message)
 	}
 	c, err := r.Chart.Load(ctx, s.opts.Load)
 	if errors.Is(err, release.ErrNoSubcharts) {
-		return nil, refuse(MissingSubcharts, lacksSubcharts)
+		return nil, refuseStored(r, MissingSubcharts, lacksSubcharts)
 	} else if err != nil {
 		return nil, fmt.Errorf("the chart of revision %d of release %s: %w", r.Revision, r.Key, err)
 	}
 	was, opts := r.Inputs.Rendering, s.opts.Render
 	switch {
 	case was != nil && was.Subcharts && c.Digest() != was.ChartDigest:
-		return nil, refuse(MissingChart, "it does not match its digest; "+deployTheChart)
+		return nil, refuseStored(r, MissingChart, "it does not match its digest; "+deployTheChart)
 	case was != nil:
 		opts.ChartDigest, opts.SkipSchema, opts.SubchartNotes = was.ChartDigest, opts.SkipSchema || was.SkipSchema, opts.SubchartNotes || was.SubchartNotes
 	case showsSubcharts(r, c):
-		return nil, refuse(MissingSubcharts, lacksSubcharts)
+		return nil, refuseStored(r, MissingSubcharts, lacksSubcharts)
 	case len(c.Templates()) == 0:
-		return nil, refuse(MissingChart, "it has no templates")
+		return nil, refuseStored(r, MissingChart, "it has no templates")
 	case !s.opts.AssumeComplete:
-		return nil, refuse(MissingSubcharts, "Helm or an older fairlead wrote the record, so it does not say whether there were subcharts or a post-renderer; "+
+		return nil, refuseStored(r, MissingSubcharts, "Helm or an older fairlead wrote the record, so it does not say whether there were subcharts or a post-renderer; "+
 			deployTheChart+", or set AssumeComplete if there were none")
 	}
-	if s.opts.PostRender == nil {
-		return render.Chart(c, opts), nil
+	return s.postRender(r, render.Chart(c, opts))
+}
+
+// postRender wraps the source of r's chart in the caller's post-renderers.
+func (s storedChart) postRender(r *release.Release, bare render.Source) (render.Source, error) {
+	source := bare
+	if s.opts.PostRender != nil {
+		source = s.opts.PostRender(bare)
 	}
-	source := s.opts.PostRender(render.Chart(c, opts))
-	if source == nil {
+	switch {
+	case source == nil:
 		return nil, fmt.Errorf("%w: PostRender returned nil", ErrInvalidOptions)
+	case s.opts.AssumeComplete || !r.Inputs.Rendering.PostRendered:
+		return source, nil
+	case source == bare:
+		return nil, refuseStored(r, MissingPostRenderer, "it was rendered with a post-renderer; pass that as PostRender")
 	}
-	if !s.opts.AssumeComplete && was.PostRendered && desired.HasOtherSource(r, source) {
-		return nil, refuse(MissingPostRenderer, "it was rendered with other post-renderers or options; set AssumeComplete to change them")
+	return samePostRenderers{source, r}, nil
+}
+
+// samePostRenderers is a source that fails unless it runs the post-renderers that
+// a record names. Only a render can tell, since a caller's own source may wrap them.
+type samePostRenderers struct {
+	render.Source
+	record *release.Release
+}
+
+func (s samePostRenderers) Render(ctx context.Context, in render.Input) (*render.Result, error) {
+	result, err := s.Source.Render(ctx, in)
+	if want := s.record.Inputs.Rendering.PostRenderers; err == nil && !slices.Equal(result.PostRenderers, want) {
+		return nil, refuseStored(s.record, MissingPostRenderer,
+			fmt.Sprintf("its post-renderers had the IDs %q, not %q; set AssumeComplete to change them", want, result.PostRenderers))
 	}
-	return source, nil
+	return result, err
+}
+
+func refuseStored(r *release.Release, missing Missing, message string) error {
+	return &StoredChartError{Key: r.Key, Revision: r.Revision, Missing: missing, Message: message}
 }
 
 const (
@@ -150,8 +174,6 @@ func (s storedChart) check(r *release.Release) (Missing, string) {
 		return MissingSubcharts, lacksSubcharts
 	case s.opts.AssumeComplete:
 		return "", ""
-	case was.PostRendered && s.opts.PostRender == nil:
-		return MissingPostRenderer, "it was rendered with a post-renderer; pass that as PostRender"
 	case was.EnableDNS && !s.opts.Render.EnableDNS:
 		return MissingFuncs, "it was rendered with EnableDNS; set that in Render"
 	}

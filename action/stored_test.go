@@ -183,3 +183,38 @@ func TestStoredChartNeedsWhatNoRecordHolds(t *testing.T) {
 	r.deploy(must(render.ReadManifests("plain", strings.NewReader(configMap("b", "1")), render.ManifestOptions{}))(t), plain)
 	r.lacks(stored, action.MissingChart)
 }
+
+func TestStoredChartNeedsEveryPostRenderer(t *testing.T) {
+	r := newRig(t)
+	with := func(ids ...string) func(render.Source) render.Source {
+		return func(source render.Source) render.Source {
+			for _, id := range ids {
+				source = substituting(source, id, "@", "@"+id)
+			}
+			return source
+		}
+	}
+	storedWith := func(ids ...string) render.Source {
+		return action.StoredChart(action.StoredChartOptions{PostRender: with(ids...)})
+	}
+	r.deploy(with("a", "", "b")(r.source(configMap("a", "{{ .Values.v }}@"))), plain)
+	for _, ids := range [][]string{nil, {"a", "b"}, {"b", "", "a"}, {"a", "", "c"}} {
+		r.lacks(storedWith(ids...), action.MissingPostRenderer)
+	}
+	r.deploy(storedWith("a", "", "b"), r.set("v=one"))
+	r.deploy(storedWith("a", "", "b"), r.set("v=two"))
+	r.equal(r.configMaps(), "a=two@ba")
+}
+
+func TestStoredChartHasTheLastSubchartsDeployed(t *testing.T) {
+	r := newRig(t)
+	locked := func(day int, more ...string) render.Source {
+		lock := fmt.Sprintf("generated: '2026-01-%02dT00:00:00Z'", day)
+		return render.Chart(r.umbrella(append(more, "Chart.lock", lock)...), render.ChartOptions{})
+	}
+	r.deploy(locked(1), plain)
+	r.writesNothing(func() { r.deploy(locked(2), plain) })
+	r.deploy(locked(2, "charts/cache/values.yaml", "v: changed while disabled"), plain)
+	r.deploy(stored, r.set("cache.enabled=true"))
+	r.equal(r.configMaps(), "app=one-5432 cache=changed while disabled main=db")
+}

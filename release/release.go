@@ -179,9 +179,13 @@ type Rendering struct {
 	ChartDigest string `json:"chartDigest,omitempty"`
 	// Subcharts says that the chart had some, enabled or not.
 	Subcharts bool `json:"subcharts,omitempty"`
+	// SubchartsDigest covers those subcharts, and the chart's list of dependencies.
+	SubchartsDigest string `json:"subchartsDigest,omitempty"`
 	// PostRendered says that another source, such as a post-renderer, was wrapped
 	// around the chart's.
 	PostRendered bool `json:"postRendered,omitempty"`
+	// PostRenderers are the IDs of the post-renderers, in the order in which they ran.
+	PostRenderers []string `json:"postRenderers,omitempty"`
 	// Funcs are the names of the caller's template functions. This field and the
 	// rest come from render.ChartOptions.
 	Funcs         []string `json:"funcs,omitempty"`

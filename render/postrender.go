@@ -121,7 +121,7 @@ func (s postSource) Render(ctx context.Context, in Input) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Warnings = append(r.Warnings, run.warnings...)
+	r.Warnings, r.PostRenderers = append(r.Warnings, run.warnings...), append(r.PostRenderers, s.post.ID)
 	if len(originals) > 0 {
 		if err := r.requireObjects(ctx); err != nil {
 			return nil, fmt.Errorf("after the %s: %w", name, err)

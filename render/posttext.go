@@ -26,6 +26,7 @@ func (s *postTextSource) renderText(ctx context.Context, in Input) (*unparsed, e
 	if err != nil {
 		return nil, err
 	}
+	u.result.PostRenderers = append(u.result.PostRenderers, s.post.ID)
 	var given, skipped []*document
 	var stream strings.Builder
 	budget := u.budget(textSize(u.docs))

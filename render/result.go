@@ -49,6 +49,9 @@ type Result struct {
 	// APIsAsked holds the sorted arguments of .Capabilities.APIVersions.Has, or
 	// "*" alone if a template read the list itself.
 	APIsAsked []string
+	// PostRenderers holds the ID of each post-renderer that ran, in order.
+	// One without an ID is listed as "".
+	PostRenderers []string
 
 	manifest  []*document
 	places    []placed // of objects and hooks
@@ -77,7 +80,8 @@ func (r *Result) withDocuments(ctx context.Context, in Input, documents []Docume
 
 // withoutObjects returns what a post-renderer leaves as it is.
 func (r *Result) withoutObjects() *Result {
-	return &Result{Chart: r.Chart, Notes: r.Notes, Warnings: slices.Clone(r.Warnings), APIsAsked: r.APIsAsked, crds: r.crds, rendering: r.rendering}
+	return &Result{Chart: r.Chart, Notes: r.Notes, Warnings: slices.Clone(r.Warnings), APIsAsked: r.APIsAsked,
+		PostRenderers: slices.Clone(r.PostRenderers), crds: r.crds, rendering: r.rendering}
 }
 
 func (r *Result) objectsAndHooks() []Object {

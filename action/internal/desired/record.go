@@ -3,11 +3,15 @@ package desired
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/action/internal/sensitive"
+	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -73,11 +77,23 @@ func renderingOf(source render.Source, rendered *render.Result) *release.Renderi
 		return &release.Rendering{}
 	}
 	c := rendered.Chart.Chart
-	return &release.Rendering{ChartDigest: cmp.Or(opts.ChartDigest, c.Digest()), Subcharts: len(c.Subcharts()) > 0, PostRendered: inner != source,
-		Funcs: slices.Sorted(maps.Keys(opts.Funcs)), EnableDNS: opts.EnableDNS, SkipSchema: opts.SkipSchema, SubchartNotes: opts.SubchartNotes}
+	return &release.Rendering{
+		ChartDigest: cmp.Or(opts.ChartDigest, c.Digest()), Subcharts: len(c.Subcharts()) > 0, SubchartsDigest: subchartsDigest(c),
+		PostRendered: inner != source, PostRenderers: rendered.PostRenderers,
+		Funcs: slices.Sorted(maps.Keys(opts.Funcs)), EnableDNS: opts.EnableDNS, SkipSchema: opts.SkipSchema, SubchartNotes: opts.SubchartNotes,
+	}
 }
 
-// HasOtherSource reports whether a record has a source's digest, and it is not this one's.
-func HasOtherSource(r *release.Release, source render.Source) bool {
-	return r.Inputs.Source != unknownSource && r.Inputs.Source != source.Digest()
+// subchartsDigest is empty for a chart without subcharts. Unlike the chart's own
+// digest, it stays the same when only the time in Chart.lock changes.
+func subchartsDigest(c *chart.Chart) string {
+	if len(c.Subcharts()) == 0 {
+		return ""
+	}
+	sum := sha256.New()
+	_ = json.NewEncoder(sum).Encode(c.Metadata().Dependencies) // records hold them as JSON
+	for _, sub := range c.Subcharts() {
+		fmt.Fprintln(sum, sub.Digest())
+	}
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
 }

@@ -98,6 +98,10 @@ func runsOnUpgrade(opts plan.Options) func(release.Hook) bool {
 }
 
 func sameChart(current, next *release.Release) bool {
+	// Even a disabled subchart counts, since new values for the stored chart may enable it.
+	if was := current.Inputs.Rendering; was != nil && was.SubchartsDigest != next.Inputs.Rendering.SubchartsDigest {
+		return false
+	}
 	if current.Inputs.Digest != "" {
 		return current.Chart.Equal(next.Chart)
 	}
