@@ -115,6 +115,32 @@ func TestLargeSubchartsNeverStopAnyone(t *testing.T) {
 	r.lacks(stored, action.MissingSubcharts)
 }
 
+func TestLargeSubchartsGoWithTheirRecords(t *testing.T) {
+	r := newRig(t)
+	r.deploy(render.Chart(r.umbrella("charts/db/noise", storagetest.Noise(1, 200<<10)), render.ChartOptions{}), plain)
+	r.deploy(stored, r.set("v=two"))
+	must(r.client.Rollback(t.Context(), r.key, action.RollbackOptions{Revision: 1}))(t)
+	r.equal(r.metadataOf("fairlead-role=part"), "sh.helm.release.v1.web.v1 sh.helm.release.v1.web.v2 sh.helm.release.v1.web.v3:")
+	r.deploy(stored, r.set("v=four"))
+	part := strings.TrimSpace(r.kubectl("", "get", "secrets", "-l", "fairlead-role=part", "-o", "name"))
+	must(r.cluster.Helm4(t, "uninstall", "web", "-n", r.key.Namespace))(t)
+	r.kubectl("", "wait", "--for=delete", part)
+}
+
+// The quota has just the room that Helm needs for two records and the chart's Secret.
+func TestLargeSubchartsGiveWayToAQuota(t *testing.T) {
+	r := newRig(t)
+	used := func(n string) { r.kubectl("", "wait", "--for=jsonpath={.status.used.count/secrets}="+n, "quota/q") }
+	r.kubectl("", "create", "quota", "q", "--hard=count/secrets=3")
+	used("0")
+	files := []string{"charts/db/noise", storagetest.Noise(1, 200<<10)}
+	r.deploy(render.Chart(r.umbrella(files...), render.ChartOptions{}), plain)
+	used("2")
+	r.deploy(render.Chart(r.umbrella(append(files, "templates/s.yaml", secret)...), render.ChartOptions{}), plain)
+	r.equal(r.kubectl("", "get", "secrets", "-o", "jsonpath={.items[*].metadata.name}"), "login sh.helm.release.v1.web.v1 sh.helm.release.v1.web.v2")
+	r.lacks(stored, action.MissingSubcharts)
+}
+
 func TestStoredChartDrawsNoNewRandomValues(t *testing.T) {
 	r := newRig(t)
 	original := r.source(configMap("a", "{{ .Values.v }}{{ randAlpha 9 }}"))

@@ -23,8 +23,9 @@ import (
 // record does not unpack it.
 const subchartsKey = "fairlead_subcharts"
 
-// maxInlineSubcharts bounds what subcharts add to every listing and every read of
-// a record. Below it, that costs less than the requests for a part.
+// maxInlineSubcharts bounds what subcharts add to every listing, which downloads
+// whole records, and to every stored revision. Below it, that costs less than the
+// requests for a part, which revisions share.
 const maxInlineSubcharts = 128 << 10
 
 // ErrNoSubcharts reports that the parts with a record's subcharts are missing or damaged.

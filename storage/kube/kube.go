@@ -3,8 +3,8 @@
 // work on the same releases.
 //
 // It needs the permissions that Helm's store needs: get, list, create, update and
-// delete on that kind. The lock, and the parts of a record over 1 MiB, are more
-// objects of the same kind, with the label fairlead-role.
+// delete on that kind. The lock, large subcharts and the parts of a record over
+// 1 MiB are more objects of the same kind, with the label fairlead-role.
 package kube
 
 import (

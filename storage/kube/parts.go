@@ -17,7 +17,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
 )
 
-// A part has its record's owners, but is not owned by the record. That would let
+// A part that a record needs has that record's owners, but is not owned by the record. That would let
 // Helm's pruning collect it, but a restore from backup changes UIDs, and the
 // garbage collector would then delete the parts of a deployed release.
 
@@ -59,6 +59,9 @@ func (s *Store) getParts(ctx context.Context, key release.Key, names []string) (
 // afterParts stores the parts that are missing, then calls then. If it sent any,
 // it sweeps afterwards: they may have replaced others, or have found no head.
 func (s *Store) afterParts(ctx context.Context, r *release.Release, parts []release.Part, then func() error) error {
+	if len(parts) == 0 {
+		return then()
+	}
 	key := r.Key
 	var sent bool
 	defer func() {
@@ -70,55 +73,32 @@ func (s *Store) afterParts(ctx context.Context, r *release.Release, parts []rele
 	mu.Lock()
 	defer mu.Unlock()
 
-	sent, err := s.storeParts(ctx, r, parts)
+	stored, err := s.partsBeforeWriting(ctx, key)
+	if err != nil {
+		return err
+	}
+	sent = slices.ContainsFunc(parts, func(p release.Part) bool { return stored[partName(key, p.Name)].Name == "" })
+	err = parallel.Each(ctx, len(parts), transfers, func(i int) error {
+		if m, found := stored[partName(key, parts[i].Name)]; found {
+			return s.sharePart(ctx, r, parts[i], m)
+		}
+		return s.createPart(ctx, r, parts[i], partOwners(r.OwnerReferences))
+	})
 	if err != nil {
 		return err
 	}
 	return then()
 }
 
-func allOptional(parts []release.Part) bool {
-	return !slices.ContainsFunc(parts, func(p release.Part) bool { return !p.Optional })
-}
-
-// besideParts is afterParts for parts that the head can do without. It writes both
-// at once, and does not fail for the parts.
-func (s *Store) besideParts(ctx context.Context, r *release.Release, parts []release.Part, writeHead func() error) error {
-	mu := s.partsMutex(r.Key)
-	mu.Lock()
-	var storing sync.WaitGroup
-	storing.Go(func() {
-		if _, err := s.storeParts(ctx, r, parts); err != nil {
-			s.log.Warn("the release's subcharts were not stored", "release", r.String(), "error", err)
-		}
-	})
-	err := writeHead()
-	storing.Wait()
-	if mu.Unlock(); err != nil {
-		s.sweep(ctx, r.Key)
-	}
-	return err
-}
-
-// storeParts stores the parts that are missing, and reports whether there were any.
-func (s *Store) storeParts(ctx context.Context, r *release.Release, parts []release.Part) (sent bool, err error) {
-	key := r.Key
+// partsBeforeWriting returns a release's parts by their objects' names.
+func (s *Store) partsBeforeWriting(ctx context.Context, key release.Key) (map[string]kubeobject.Metadata, error) {
 	s.lockedAt.Delete(key.Location())
 	existing, err := s.listParts(ctx, key)
-	if err != nil {
-		return false, err
-	}
 	stored := map[string]kubeobject.Metadata{}
 	for _, m := range existing {
 		stored[m.Name] = m
 	}
-	sent = slices.ContainsFunc(parts, func(p release.Part) bool { return stored[partName(key, p.Name)].Name == "" })
-	return sent, parallel.Each(ctx, len(parts), transfers, func(i int) error {
-		if m, found := stored[partName(key, parts[i].Name)]; found {
-			return s.sharePart(ctx, r, parts[i], m)
-		}
-		return s.createPart(ctx, r, parts[i])
-	})
+	return stored, err
 }
 
 // sharePart makes a stored part last as long as r too. It adds r's owners to the
@@ -131,7 +111,12 @@ func (s *Store) sharePart(ctx context.Context, r *release.Release, part release.
 	if len(stored.OwnerReferences) == 0 || len(owners) == len(stored.OwnerReferences) {
 		return nil
 	}
-	obj := ownObject(r.Key, "part", stored.Name, nil, isRecordLike(stored.Labels))
+	return s.setOwners(ctx, r.Key, part, stored, owners)
+}
+
+// setOwners sends the whole part again, since Helm's permissions do not include patch.
+func (s *Store) setOwners(ctx context.Context, key release.Key, part release.Part, stored kubeobject.Metadata, owners []metav1.OwnerReference) error {
+	obj := ownObject(key, "part", stored.Name, nil, isRecordLike(stored.Labels))
 	obj.Labels, obj.Annotations, obj.OwnerReferences = stored.Labels, stored.Annotations, owners
 	obj.Field, obj.Data = kubeobject.Part, part.Data
 	_, err := s.objects.Update(ctx, obj)
@@ -152,10 +137,10 @@ func partOwners(all []metav1.OwnerReference) (owners []metav1.OwnerReference) {
 
 // createPart takes a webhook that hangs to have shown itself on the lock: a part
 // may be slow just because it is large.
-func (s *Store) createPart(ctx context.Context, r *release.Release, part release.Part) error {
+func (s *Store) createPart(ctx context.Context, r *release.Release, part release.Part, owners []metav1.OwnerReference) error {
 	create := func(recordLike bool) error {
 		obj := ownObject(r.Key, "part", partName(r.Key, part.Name), r.Labels, recordLike)
-		obj.Annotations, obj.OwnerReferences = r.Annotations, partOwners(r.OwnerReferences)
+		obj.Annotations, obj.OwnerReferences = r.Annotations, owners
 		obj.Field, obj.Data = kubeobject.Part, part.Data
 		_, _, err := s.objects.Create(ctx, obj)
 		return err

@@ -42,43 +42,47 @@ func (s *Store) Create(ctx context.Context, r *release.Release) error {
 	if err != nil {
 		return err
 	}
-	create := func() error { return s.createHead(ctx, head) }
+	needed, optional := splitOptional(parts)
+	var stored kubeobject.Metadata
+	create := func() (err error) {
+		stored, err = s.createHead(ctx, head)
+		return err
+	}
 	switch {
 	case r.Incomplete():
 		err = release.ErrIncomplete
-	case len(parts) == 0:
-		err = create()
-	case allOptional(parts):
-		err = s.besideParts(ctx, r, parts, create)
 	case !r.Status.IsPending():
-		err = s.afterParts(ctx, r, parts, create)
+		err = s.afterParts(ctx, r, needed, create)
 	default:
 		// A pending record keeps Helm out, so it does not wait for its parts.
 		if err = create(); err != nil {
 			break
 		}
-		if err = s.afterParts(ctx, r, parts, func() error { return nil }); err != nil {
+		if err = s.afterParts(ctx, r, needed, func() error { return nil }); err != nil {
 			s.logCleanup(r.Key, s.Delete(ctx, r.Key, r.Revision))
 		}
+	}
+	if err == nil {
+		s.keepSubcharts(ctx, r, stored, optional)
 	}
 	return failure("creating", r.Key, r.Revision, err)
 }
 
-func (s *Store) createHead(ctx context.Context, head kubeobject.Object) error {
-	_, retried, err := s.objects.Create(ctx, head)
+func (s *Store) createHead(ctx context.Context, head kubeobject.Object) (kubeobject.Metadata, error) {
+	created, retried, err := s.objects.Create(ctx, head)
 	if !apierrors.IsAlreadyExists(err) {
-		return err
+		return created, err
 	}
 	if retried { // it may be our own, if a reply was lost
 		existing, err := s.objects.Get(ctx, head.Namespace, head.Name, kubeobject.ReadOptions{})
 		if err != nil {
-			return err
+			return kubeobject.Metadata{}, err
 		}
 		if payload, err := existing.Bytes(kubeobject.Record); err == nil && bytes.Equal(payload, head.Data) {
-			return nil
+			return existing.Metadata, nil
 		}
 	}
-	return storage.ErrExists
+	return kubeobject.Metadata{}, storage.ErrExists
 }
 
 // Update implements [storage.Store]. A record that fits one object takes one
@@ -91,19 +95,15 @@ func (s *Store) Update(ctx context.Context, r *release.Release) error {
 	if err != nil {
 		return err
 	}
-	update := func() error {
-		_, err := s.objects.Update(ctx, head)
+	needed, optional := splitOptional(parts)
+	var stored kubeobject.Metadata
+	err = s.afterParts(ctx, r, needed, func() (err error) {
+		stored, err = s.objects.Update(ctx, head)
 		return err
-	}
-	switch {
-	case len(parts) == 0:
-		err = update()
-	case allOptional(parts):
-		err = s.besideParts(ctx, r, parts, update)
-	default:
-		err = s.afterParts(ctx, r, parts, update)
-	}
-	if apierrors.IsNotFound(err) {
+	})
+	if err == nil {
+		s.keepSubcharts(ctx, r, stored, optional)
+	} else if apierrors.IsNotFound(err) {
 		err = storage.ErrNotFound
 	}
 	return failure("updating", r.Key, r.Revision, err)

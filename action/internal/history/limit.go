@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/preflight"
 	"github.com/fairlead-sdk/fairlead/merge"
+	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 	"github.com/fairlead-sdk/fairlead/storage"
 )
@@ -112,9 +114,14 @@ func (w *Writer) createWithinQuota(ctx context.Context, refusal error) error {
 	})
 }
 
-// FreeQuota gives up what this run holds of a quota and Helm would not: the
-// lock, and the records that success would prune, as far as they own nothing.
-// It reports whether there was any.
+// quotaFreer is a store that keeps objects which a release can do without.
+type quotaFreer interface {
+	FreeQuota(ctx context.Context, key release.Key) (freed bool, err error)
+}
+
+// FreeQuota gives up what this run holds of a quota and Helm would not: the lock,
+// stored subcharts, and the records that success would prune, as far as they own
+// nothing. It reports whether there was any.
 func (w *Writer) FreeQuota() (bool, error) {
 	w.quota.Lock()
 	defer w.quota.Unlock()
@@ -127,7 +134,13 @@ func (w *Writer) FreeQuota() (bool, error) {
 			revisions = append(revisions, e.Revision)
 		}
 	}
-	if w.freed = len(revisions) > 0 || w.lock.Held(); !w.freed {
+	if store, ok := w.store.(quotaFreer); ok {
+		var err error
+		if w.freed, err = store.FreeQuota(w.lock.Writes, w.history.Key); err != nil {
+			w.opts.Warn(fmt.Sprintf("deleting stored subcharts to make room in a quota: %v", err))
+		}
+	}
+	if w.freed = w.freed || len(revisions) > 0 || w.lock.Held(); !w.freed {
 		return false, nil
 	}
 	if err := w.delete(w.lock.Writes, revisions...); err != nil {
