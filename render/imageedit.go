@@ -30,7 +30,10 @@ func MoveImages(registries map[string]string) PostRenderer {
 			return nil, invalid
 		}
 		for _, use := range validImages(ctx, objects) {
-			if moved := moveImage(use.name, moves); moved != use.name {
+			moved := moveImage(use.name, moves)
+			if !strings.Contains(moved.repository, "/") { // it would be read as an image on Docker Hub
+				return nil, fmt.Errorf("%w: cannot move %s to %s, which is a registry without a path", ErrInvalidInput, use.name.repository, moved.repository)
+			} else if moved != use.name {
 				use.parent[use.key] = moved.String()
 			}
 		}
@@ -49,6 +52,9 @@ func parseMoves(registries map[string]string) (map[string]string, error) {
 		if !validFrom || !validTo {
 			return nil, fmt.Errorf("%w: cannot move images from %q to %q: each must be a registry's host, with or without a path", ErrInvalidInput, key, registries[key])
 		}
+		if other, again := moves[from]; again && other != to {
+			return nil, fmt.Errorf("%w: cannot move images from %s to both %s and %s", ErrInvalidInput, from, other, to)
+		}
 		moves[from] = to
 	}
 	return moves, nil
@@ -63,7 +69,10 @@ func moveImage(name imageName, moves map[string]string) imageName {
 		isThere = isThere || name.isBelow(to)
 	}
 	if longest != "" {
-		name.repository = moves[longest] + name.repository[len(longest):]
+		// A target may be below its own key, and then holds images that need not move.
+		if to := moves[longest]; !name.isBelow(to) || len(to) < len(longest) {
+			name.repository = to + name.repository[len(longest):]
+		}
 	} else if to, ok := moves[anyRegistry]; ok && !isThere {
 		_, path, _ := strings.Cut(name.repository, "/")
 		name.repository = to + "/" + path

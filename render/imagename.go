@@ -48,8 +48,13 @@ func looksLikeHost(part string) bool {
 	return strings.ContainsAny(part, ".:") || part == "localhost" || part != strings.ToLower(part)
 }
 
+// canonicalHost gives a registry one spelling.
 func canonicalHost(host string) string {
-	if host == "index.docker.io" {
+	if strings.Contains(host, ".") { // without a dot, only capitals may mark it as a host
+		host = strings.ToLower(host)
+	}
+	switch host {
+	case "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com":
 		return dockerHub
 	}
 	return host

@@ -67,20 +67,27 @@ busybox@sha256:0 Pod/h true hook.yaml:8`
 }
 
 func TestMoveImages(t *testing.T) {
-	moves := must(parseMoves(map[string]string{"docker.io": "m.test/hub/", "quay.io/org": "m.test/org", "quay.io": "m.test/quay", "*": "m.test:5000"}))
+	moves := must(parseMoves(map[string]string{"docker.io": "m.test/hub/", "quay.io/org": "m.test/org", "quay.io": "m.test/quay", "*": "m.test:5000",
+		"own.test": "own.test/mirror", "flat.test/org": "flat.test"}))
 	for image, want := range map[string]string{
-		"nginx":                           "m.test/hub/library/nginx",
-		"index.docker.io/bitnami/redis:7": "m.test/hub/bitnami/redis:7",
-		"quay.io/org/a:1":                 "m.test/org/a:1",
-		"quay.io/organ/a":                 "m.test/quay/organ/a",
-		"[::1]:5000/a/b":                  "m.test:5000/a/b",
-		"m.test/hub/library/nginx":        "m.test/hub/library/nginx",
+		"nginx":                              "m.test/hub/library/nginx",
+		"index.docker.io/bitnami/redis:7":    "m.test/hub/bitnami/redis:7",
+		"registry-1.docker.io/bitnami/redis": "m.test/hub/bitnami/redis",
+		"Quay.IO/org/a":                      "m.test/org/a",
+		"own.test/a":                         "own.test/mirror/a",
+		"own.test/mirror/a":                  "own.test/mirror/a",
+		"flat.test/org/a":                    "flat.test/a",
+		"quay.io/org/a:1":                    "m.test/org/a:1",
+		"quay.io/organ/a":                    "m.test/quay/organ/a",
+		"[::1]:5000/a/b":                     "m.test:5000/a/b",
+		"m.test/hub/library/nginx":           "m.test/hub/library/nginx",
 	} {
 		if name, valid := parseImage(image); !valid || moveImage(name, moves).String() != want {
 			t.Errorf("%s moves to %s, want %s", image, moveImage(name, moves), want)
 		}
 	}
-	for _, bad := range []map[string]string{{"docker.io": "mirror"}, {"docker.io": "https://m.test"}, {"bitnami": "m.test"}, {"*": "m.test/a:1"}} {
+	for _, bad := range []map[string]string{{"docker.io": "mirror"}, {"docker.io": "https://m.test"}, {"bitnami": "m.test"}, {"*": "m.test/a:1"},
+		{"docker.io/library/nginx": "m.test"}, {"docker.io": "a.test", "index.docker.io": "b.test"}} {
 		if _, err := withImages.postRendered(t, Input{}, MoveImages(bad)); !errors.Is(err, ErrInvalidInput) {
 			t.Errorf("%v: %v", bad, err)
 		}

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 )
 
@@ -54,7 +57,7 @@ func (s *postTextSource) renderText(ctx context.Context, in Input) (*unparsed, e
 	if slices.ContainsFunc(given, func(d *document) bool { return hasContent(d.Text) }) {
 		// An empty output would delete the whole release.
 		u.checks = append(u.checks, func(_ context.Context, r *Result) error {
-			if len(r.Objects) == 0 && len(r.Hooks) <= len(skipped) {
+			if !slices.ContainsFunc(r.Objects, func(o Object) bool { return o.GetKind() != "" }) && len(r.Hooks) <= len(skipped) {
 				return fmt.Errorf("%w in the output of the %s", ErrNoObjects, s.name())
 			}
 			return nil
@@ -73,6 +76,9 @@ func (s *postTextSource) run(ctx context.Context, in Input, text string) (string
 	data := []byte(text)
 	return repeat(in.Draws, call{s, sha256.Sum256(data)}, func() (string, error) {
 		output, err := s.post.Text(ctx, data)
+		if err == nil { // drops a byte order mark, and decodes UTF-16 that starts with one
+			output, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), output)
+		}
 		return string(output), err
 	})
 }
@@ -98,7 +104,7 @@ func (e *textEdit) documents(ctx context.Context, given []*document, output stri
 	}
 	var all, changed []*document
 	unchanged := map[*document]bool{}
-	for _, text := range splitDocuments(strings.TrimPrefix(output, "\ufeff")) {
+	for _, text := range splitDocuments(output) {
 		if err := e.budget.take(documentBytes); err != nil {
 			return nil, &Error{File: e.name, Message: err.Error(), cause: err}
 		}
@@ -118,7 +124,7 @@ func (e *textEdit) documents(ctx context.Context, given []*document, output stri
 		return nil, err
 	}
 	for _, d := range changed {
-		if bad := d.joinedObjects(); bad != nil {
+		if bad := d.lostText(); bad != nil {
 			return nil, d.errorAt(ctx, bad)
 		}
 	}
@@ -171,12 +177,17 @@ func (e *textEdit) pair(ctx context.Context, originals, changed []*document) err
 	return nil
 }
 
-// joinedObjects finds two objects with no "---" between them, of which a YAML
-// parser would drop one.
-func (d *document) joinedObjects() *flaw {
-	offset := secondObject(d.Text)
-	if offset > 0 && (d.original == nil || secondObject(d.original.Text) == 0) || isJSONStream(d.Text) {
+// lostText finds text that a YAML parser would drop because of the post-renderer.
+func (d *document) lostText() *flaw {
+	var before string
+	if d.original != nil {
+		before = d.original.Text
+	}
+	if offset := secondObject(d.Text); offset > 0 && secondObject(before) == 0 || isJSONStream(d.Text) {
 		return &flaw{1 + offset, "the " + d.edit.name + ` wrote two objects in one document: put "---" between them`, ErrInvalidDocument}
+	}
+	if offset := outdented(d.Text); offset > 0 && outdented(before) == 0 {
+		return &flaw{1 + offset, "the " + d.edit.name + " indented this line less than the document's first", ErrInvalidDocument}
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -108,7 +109,10 @@ func TestTextKeepsWhatItDoesNotChange(t *testing.T) {
 	for name, edit := range map[string]func(string) string{
 		"nothing":           func(s string) string { return s },
 		"a byte order mark": func(s string) string { return "\ufeff" + s },
-		"separators":        func(s string) string { return strings.TrimPrefix(s, "---\n") + "---\n" },
+		"UTF-16": func(s string) string {
+			return must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(s))
+		},
+		"separators": func(s string) string { return strings.TrimPrefix(s, "---\n") + "---\n" },
 	} {
 		if got := must(f.postRendered(t, Input{}, overText(edit))).Manifest; got != want {
 			t.Errorf("%s: got\n%s\nwant\n%s", name, got, want)
@@ -139,6 +143,8 @@ func TestTextRefusesOutputThatLosesObjects(t *testing.T) {
 	const json = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}` + "\n"
 	for output, want := range map[string]error{
 		"": ErrNoObjects, "---\n# nothing\n": ErrNoObjects, "apiVersion: v1\nkind: List\nitems: []\n": ErrNoObjects,
+		"{}\n": ErrNoObjects, "Error: it failed\n": ErrNoObjects,
+		"#\n apiVersion: v1\n kind: ConfigMap\n metadata: {name: a}\ndata: {v: lost}\n": ErrInvalidDocument,
 		"done\n": ErrInvalidDocument, json + json: ErrInvalidDocument, object("ConfigMap", "a") + object("ConfigMap", "b"): ErrInvalidDocument,
 	} {
 		for _, skip := range []bool{false, true} {
