@@ -75,7 +75,8 @@ func TestAnOwnerThatIsGoneIsNotRestored(t *testing.T) {
 			owners := func() string { return r.field("ConfigMap/a", "metadata.ownerReferences[0].name") }
 			repair := func() *action.Result { return must(r.client.Repair(t.Context(), r.key, action.RepairOptions{}))(t) }
 			r.owner("owner")
-			r.deploy(owned(configMap("a", "1")), action.DeployOptions{Apply: action.ApplyOptions{Method: method}})
+			first := owned(configMap("a", "1"))
+			r.deploy(first, action.DeployOptions{Apply: action.ApplyOptions{Method: method}})
 			disown := func() {
 				r.kubectl("", "patch", "configmap", "a", "--type=merge", "-p", `{"metadata":{"ownerReferences":null}}`)
 			}
@@ -87,7 +88,10 @@ func TestAnOwnerThatIsGoneIsNotRestored(t *testing.T) {
 			disown()
 			r.kubectl("", "delete", "configmap", "owner")
 			r.owner("owner")
-			r.writesNothing(func() { r.contains(strings.Join(repair().Warnings, "\n"), "no longer exists") })
+			r.writesNothing(func() {
+				r.contains(strings.Join(repair().Warnings, "\n"), "was not found")
+				r.deploy(first, plain)
+			})
 
 			failing := action.DeployOptions{Run: action.RunOptions{OnFailure: action.RollBackOnFailure, Timeout: time.Second}}
 			if _, err := r.try(owned(configMap("a", "2"), deployment("1", "", "")), failing); err == nil {

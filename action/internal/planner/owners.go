@@ -10,16 +10,16 @@ import (
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 )
 
-// dropMissingOwners keeps a stored manifest from restoring a reference to an owner
-// that no longer exists, for which the garbage collector would delete the object.
-// That happens once the owner has been recreated, or restored from a backup.
+// dropMissingOwners keeps a plan from adding a reference to an owner that does not
+// exist, for which the garbage collector would delete the object. A manifest has
+// one after its owner was recreated, restored from a backup, or deleted alone.
 func (sc *scope) dropMissingOwners(ctx context.Context, d *draft) error {
-	if sc.verb.rendered {
-		return nil
-	}
 	type ownerID struct{ namespace, uid string }
 	missing := map[ownerID]bool{}
 	for _, o := range sc.compared(d) {
+		if o.Live == nil && sc.verb.rendered {
+			continue // if its owner has just been deleted, a new object should go too
+		}
 		for _, owner := range addedOwners(o) {
 			id := ownerID{o.Ref.Namespace, string(owner.UID)}
 			if _, asked := missing[id]; !asked {
@@ -30,7 +30,7 @@ func (sc *scope) dropMissingOwners(ctx context.Context, d *draft) error {
 				}
 			}
 			if missing[id] {
-				d.warnf("the owner %s %s with UID %s no longer exists, so references to it are not restored", owner.Kind, owner.Name, owner.UID)
+				d.warnf("the owner %s %s with UID %s was not found, so references to it are not added", owner.Kind, owner.Name, owner.UID)
 				dropOwner(o, owner)
 			}
 		}
