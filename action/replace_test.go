@@ -103,3 +103,22 @@ func TestForceReplaceOfAWatchedReleaseWithOwners(t *testing.T) {
 	r.deploy(source, replacing)
 	r.equal(r.field("ConfigMap/a", "metadata.labels.theirs"), "absent")
 }
+
+func TestForceReplaceKeepsARotatedPassword(t *testing.T) {
+	r := newRig(t)
+	source := r.source(configMap("a", `{{ dig "data" "v" "first" (lookup "v1" "ConfigMap" .Release.Namespace "a") }}`))
+	r.deploy(source, plain)
+	r.kubectl("", "patch", "configmap", "a", "-p", `{"data": {"v": "rotated", "theirs": "x"}}`)
+	must(r.client.Repair(t.Context(), r.key, action.RepairOptions{Apply: replacing.Apply}))(t)
+	r.equal(r.field("ConfigMap/a", "data"), "map[v:rotated]")
+	r.deploy(source, replacing)
+	r.equal(r.configMaps(), "a=rotated")
+}
+
+func TestHelmUpgradesAReplacedObject(t *testing.T) {
+	r := newRig(t)
+	r.deploy(r.source(configMap("a", "1")), plain)
+	r.deploy(r.source(configMap("a", "2")+"\n  dropped: x"), replacing)
+	must(r.cluster.Helm4(t, "rollback", "web", "1", "-n", r.key.Namespace))(t)
+	r.equal(r.field("ConfigMap/a", "data"), "map[v:1]")
+}

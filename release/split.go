@@ -18,8 +18,8 @@ import (
 type Part struct {
 	Name string // lower-case letters, digits and a dot
 	Data []byte
-	// Optional is set by Split on the parts that hold subcharts. Without them, the
-	// record lacks nothing else.
+	// Optional is set by Split on the parts that hold subcharts. A record is valid
+	// without them, so failing to store one need not fail the write.
 	Optional bool
 }
 

@@ -148,17 +148,17 @@ func (r *rendering) documents(budget *parseBudget) ([]*document, error) {
 				if err := budget.take(documentBytes); err != nil {
 					return nil, &Error{File: name, Message: err.Error(), cause: err}
 				}
-				docs = append(docs, &document{Document: Document{Source: name, Text: settleEnd(text)}, rendering: r, offset: offset})
+				docs = append(docs, &document{Document: Document{Source: name, Text: trimKeptNewlines(text)}, rendering: r, offset: offset})
 			}
 		}
 	}
 	return docs, nil
 }
 
-// settleEnd trims a document that has a scalar which keeps its final newlines.
+// trimKeptNewlines trims a document that has a scalar which keeps its final newlines.
 // Were that its last, the blank lines that a template's actions leave behind,
 // and the newline that separates documents, would become data.
-func settleEnd(text string) string {
+func trimKeptNewlines(text string) string {
 	for rest := text; ; {
 		before, after, found := strings.Cut(rest, "+")
 		if !found {
