@@ -32,7 +32,7 @@ var (
 	// slowToStart registers every Kubernetes type when a program starts.
 	slowToStart = strings.Fields(`k8s.io/client-go/kubernetes k8s.io/client-go/discovery k8s.io/client-go/dynamic k8s.io/client-go/restmapper
 		k8s.io/api`)
-	testKit     = []string{"internal/testing"}
+	testKit = []string{"internal/testing"}
 )
 
 // goPackage has this module's paths without their prefix.
