@@ -46,7 +46,7 @@ func newObserver(ctx context.Context, key release.Key, op Operation, onEvent fun
 }
 
 func (o *observer) started() {
-	o.send(Event{Type: EventStarted, ID: o.id, Message: fmt.Sprintf("starting on %s", o.key)}, nil)
+	o.send(Event{Type: EventStarted, ID: o.id, Message: fmt.Sprintf("reading release %s", o.key)}, nil)
 }
 
 // startUndo returns the observer of what follows the operation's failure.

@@ -25,6 +25,7 @@ const acceptAggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGrou
 // catalog is one immutable answer to discovery.
 type catalog struct {
 	asked       time.Time
+	took        time.Duration
 	kubeVersion string
 	versionErr  error
 	versions    []servedVersion
@@ -89,7 +90,7 @@ func (c *Client) fetchCatalog(ctx context.Context) (*catalog, error) {
 			return nil, fmt.Errorf("discovering the cluster's APIs: %w", err)
 		}
 	}
-	known.versions = slices.Concat(found...)
+	known.versions, known.took = slices.Concat(found...), time.Since(known.asked)
 	for _, version := range known.versions {
 		if version.broken {
 			known.broken = append(known.broken, version.GroupVersion)

@@ -47,7 +47,13 @@ type discoveryCache struct {
 // Discover returns the cluster's version and APIs. Callers share an answer for
 // two seconds, unless this client has since written a CRD.
 func (c *Client) Discover(ctx context.Context) (*APIs, error) {
-	return c.DiscoverSince(ctx, time.Now().Add(-DiscoverFor))
+	since := time.Now().Add(-DiscoverFor)
+	c.discovery.mu.Lock()
+	if known := c.discovery.current; known != nil {
+		since = since.Add(-known.took) // or a slow answer would be too old on arrival
+	}
+	c.discovery.mu.Unlock()
+	return c.DiscoverSince(ctx, since)
 }
 
 // DiscoverSince is Discover for a caller who knows that nothing has changed

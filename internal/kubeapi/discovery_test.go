@@ -112,3 +112,25 @@ func TestAnAPIThatIsDown(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestASlowAnswerIsSharedForAsLongAsAQuickOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		asked := 0
+		c := server(t, func(path string) string {
+			if path == "/apis" {
+				asked++
+				time.Sleep(2 * DiscoverFor)
+			}
+			return ""
+		})
+		for _, step := range []struct {
+			after time.Duration
+			want  int
+		}{{0, 1}, {DiscoverFor / 2, 1}, {DiscoverFor, 2}} {
+			time.Sleep(step.after)
+			if _, err := c.Discover(t.Context()); err != nil || asked != step.want {
+				t.Fatalf("%v later: asked %d times, want %d; %v", step.after, asked, step.want, err)
+			}
+		}
+	})
+}
