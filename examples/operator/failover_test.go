@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -9,10 +10,12 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fairlead-sdk/fairlead/action"
@@ -30,6 +33,13 @@ func (w *world) killAtGate(t *testing.T, victim *replica) <-chan struct{} {
 		response := &admissionv1.AdmissionResponse{Allowed: true}
 		if !*request.DryRun {
 			once.Do(func() {
+				// The release's Secret is written at the same time.
+				secret := client.ObjectKey{Namespace: request.Namespace, Name: request.Name + "-green"}
+				if err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, 25*time.Second, true, func(ctx context.Context) (bool, error) {
+					return w.kube.Get(ctx, secret, &corev1.Secret{}) == nil, nil
+				}); err != nil {
+					t.Errorf("%s was not written: %v", secret, err)
+				}
 				if err := victim.cmd.Process.Signal(syscall.SIGKILL); err != nil {
 					t.Error(err)
 				}
@@ -72,7 +82,7 @@ func TestLeaderIsKilledDuringUpgrades(t *testing.T) {
 	}
 	crs := make([]*ChartRelease, total)
 	for i := range crs {
-		crs[i] = w.create(t, namespaces[i%tenants], fmt.Sprintf("r%02d", i), Spec{IntervalSeconds: 3600})
+		crs[i] = w.create(t, namespaces[i%tenants], fmt.Sprintf("r%02d", i), Spec{})
 	}
 	for _, cr := range crs {
 		w.await(t, cr, "Deployed", "revision 1, of web 1.0.0")

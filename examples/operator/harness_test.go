@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,8 +32,10 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/chart"
+	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testtools"
+	"github.com/fairlead-sdk/fairlead/release"
 )
 
 // With this variable set the test binary is the operator, so that a replica is
@@ -71,15 +75,25 @@ func eventually(t *testing.T, condition func() error) {
 	}
 }
 
+type repository struct {
+	*httptest.Server
+	requests atomic.Int32
+	status   atomic.Int32 // if set, the answer to everything
+}
+
 // serveCharts starts a repository of testdata/web, which wants a password under /private.
-func serveCharts(t *testing.T) string {
+func serveCharts(t *testing.T) *repository {
 	web, err := chart.LoadPath("testdata/web", chart.LoadOptions{})
 	check(t, err)
 	var archive bytes.Buffer
 	check(t, web.WriteArchive(&archive))
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := &repository{}
+	server.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, given, _ := r.BasicAuth()
-		switch {
+		server.requests.Add(1)
+		switch status := server.status.Load(); {
+		case status != 0:
+			w.WriteHeader(int(status))
 		case strings.HasPrefix(r.URL.Path, "/private") && given != password:
 			w.WriteHeader(http.StatusUnauthorized)
 		case strings.HasSuffix(r.URL.Path, "/index.yaml"):
@@ -89,7 +103,7 @@ func serveCharts(t *testing.T) string {
 		}
 	}))
 	t.Cleanup(server.Close)
-	return server.URL
+	return server
 }
 
 // A world is a cluster with config/ applied, as its administrator sees it.
@@ -99,10 +113,11 @@ type world struct {
 	releases   *action.Client
 	repository string
 	kubeconfig string // of the operator's ServiceAccount
+	operator   *replica
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{cluster: testcluster.Start(t, testcluster.Options{}), repository: serveCharts(t), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	w := &world{cluster: testcluster.Start(t, testcluster.Options{}), repository: serveCharts(t).URL, kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	manifests, err := filepath.Abs("config")
 	check(t, err)
 	w.kubectl(t, "", "apply", "-f", manifests)
@@ -116,10 +131,7 @@ func newWorld(t *testing.T) *world {
 	}
 	check(t, clientcmd.WriteToFile(*kubeconfig, w.kubeconfig))
 
-	scheme, err := newScheme()
-	check(t, err)
-	check(t, rbacv1.AddToScheme(scheme))
-	w.kube, err = client.New(w.cluster.Config(), client.Options{Scheme: scheme})
+	w.kube, err = client.New(w.cluster.Config(), client.Options{})
 	check(t, err)
 	w.releases, err = action.New(w.cluster.Config(), action.Options{})
 	check(t, err)
@@ -145,7 +157,7 @@ func (w *world) tenant(t *testing.T, resources ...string) string {
 func (w *world) grant(t *testing.T, namespace, resource string) {
 	name := metav1.ObjectMeta{Namespace: namespace, Name: resource}
 	check(t, w.kube.Create(t.Context(), &rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{
-		APIGroups: []string{""}, Resources: []string{resource}, Verbs: []string{"get", "list", "create", "update", "patch", "delete"},
+		APIGroups: []string{""}, Resources: []string{resource}, Verbs: []string{"get", "list", "watch", "create", "update", "patch", "delete"},
 	}}}))
 	check(t, w.kube.Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: name,
@@ -154,14 +166,25 @@ func (w *world) grant(t *testing.T, namespace, resource string) {
 	}))
 }
 
-// create makes a ChartRelease, by default of the served chart.
+// create makes a ChartRelease, by default of the served chart, and with an interval that no test waits for.
 func (w *world) create(t *testing.T, namespace, name string, spec Spec) *ChartRelease {
 	if spec.Chart.Ref == "" {
 		spec.Chart = Chart{Ref: "web", Repository: w.repository, Version: "^1"}
 	}
+	spec.IntervalSeconds = cmp.Or(spec.IntervalSeconds, 3600)
 	cr := &ChartRelease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: spec}
 	check(t, w.kube.Create(t.Context(), cr))
 	return cr
+}
+
+func keyOf(cr *ChartRelease) release.Key { return release.Key{Namespace: cr.Namespace, Name: cr.Name} }
+
+func parse(t *testing.T, text string) values.Values {
+	vals, err := values.Parse("test", []byte(text))
+	if err != nil {
+		t.Error(err)
+	}
+	return vals
 }
 
 func raw(json string) runtime.RawExtension { return runtime.RawExtension{Raw: []byte(json)} }
@@ -234,6 +257,7 @@ type replica struct {
 	*testtools.Process
 	cmd     *exec.Cmd
 	address string
+	log     string
 }
 
 func (w *world) startReplica(t *testing.T) *replica {
@@ -245,6 +269,7 @@ func (w *world) startReplica(t *testing.T) *replica {
 	check(t, err)
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	check(t, err)
+	r.log = log.Name()
 	r.cmd = exec.Command(self, "-kubeconfig", w.kubeconfig, "-metrics", r.address, "-health", "0", "-allow-network", "127.0.0.1/32")
 	r.cmd.Env, r.cmd.Stderr = []string{beOperator + "=1"}, log
 	r.Process, err = testtools.Start(r.cmd)
@@ -265,6 +290,18 @@ func (w *world) startReplica(t *testing.T) *replica {
 	})
 	eventually(t, func() error { _, err := r.scrape(); return err })
 	return r
+}
+
+// logged counts the lines of the log that hold all the words.
+func (r *replica) logged(t *testing.T, words ...string) (count int) {
+	text, err := os.ReadFile(r.log)
+	check(t, err)
+	for line := range strings.Lines(string(text)) {
+		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(line, word) }) {
+			count++
+		}
+	}
+	return count
 }
 
 func (r *replica) scrape() (string, error) {

@@ -4,36 +4,27 @@ package main
 
 import (
 	"flag"
-	"fmt"
+	"log"
 	"log/slog"
 	"net/netip"
-	"os"
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/lru"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/fairlead-sdk/fairlead/action"
 )
 
 func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "Error:", err)
-		os.Exit(1)
-	}
-}
-
-func run() error {
-	namespace := flag.String("namespace", "fairlead-system", "namespace of the leader's Lease")
-	metricsAddress := flag.String("metrics", ":8080", "address of /metrics")
-	healthAddress := flag.String("health", ":8081", "address of /healthz, or 0 for none")
+	options := ctrl.Options{LeaderElection: true, LeaderElectionID: "fairlead-operator", LeaderElectionReleaseOnCancel: true}
+	flag.StringVar(&options.LeaderElectionNamespace, "namespace", "fairlead-system", "namespace of the leader's Lease")
+	flag.StringVar(&options.Metrics.BindAddress, "metrics", ":8080", "address of /metrics")
+	flag.StringVar(&options.HealthProbeBindAddress, "health", ":8081", "address of /healthz, or 0 for none")
 	workers := flag.Int("workers", 16, "releases to work on at once")
 	var allowed []netip.Prefix
 	flag.Func("allow-network", "private `CIDR` that charts may come from; can be repeated", func(s string) error {
@@ -42,56 +33,29 @@ func run() error {
 		return err
 	})
 	flag.Parse()
-	ctrl.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
+	ctrl.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
 
-	config, err := ctrl.GetConfig()
-	if err != nil {
-		return err
-	}
-	scheme, err := newScheme()
-	if err != nil {
-		return err
-	}
-	manager, err := ctrl.NewManager(config, ctrl.Options{
-		Scheme: scheme,
-		// A status is patched against what was read, so that must not be stale.
-		Client:                        client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&ChartRelease{}, &corev1.Namespace{}}}},
-		Metrics:                       metricsserver.Options{BindAddress: *metricsAddress},
-		HealthProbeBindAddress:        *healthAddress,
-		LeaderElection:                true,
-		LeaderElectionID:              "fairlead-operator",
-		LeaderElectionNamespace:       *namespace,
-		LeaderElectionReleaseOnCancel: true,
-	})
-	if err != nil {
-		return err
-	}
-	if err := manager.AddHealthzCheck("ping", healthz.Ping); err != nil {
-		return err
-	}
-	err = ctrl.NewControllerManagedBy(manager).
+	manager, err := ctrl.NewManager(ctrl.GetConfigOrDie(), options)
+	exitOn(err)
+	exitOn(manager.AddHealthzCheck("ping", healthz.Ping))
+	cluster, err := action.New(manager.GetConfig(), action.Options{})
+	exitOn(err)
+	watches := &watches{cluster: cluster, tenants: lru.New(1024)}
+	exitOn(ctrl.NewControllerManagedBy(manager).
 		For(&ChartRelease{}).
 		WithEventFilter(predicate.GenerationChangedPredicate{}).
+		WatchesRawSource(watches).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: *workers,
 			// A retry can run hooks and add a revision, so the usual 5 ms is too eager.
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](2*time.Second, 5*time.Minute),
 		}).
-		Complete(&reconciler{
-			kube:     manager.GetClient(),
-			recorder: manager.GetEventRecorder("fairlead-operator"),
-			tenants:  newTenants(config),
-			charts:   newFetcher(allowed),
-			metrics:  newMetrics(ctrlmetrics.Registry),
-		})
-	if err != nil {
-		return err
-	}
-	return manager.Start(ctrl.SetupSignalHandler())
+		Complete(&reconciler{manager.GetClient(), manager.GetAPIReader(), manager.GetEventRecorder("fairlead-operator"), watches, newCharts(allowed)}))
+	exitOn(manager.Start(ctrl.SetupSignalHandler()))
 }
 
-func newScheme() (*runtime.Scheme, error) {
-	scheme := runtime.NewScheme()
-	addChartRelease(scheme)
-	return scheme, corev1.AddToScheme(scheme)
+func exitOn(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/fairlead-sdk/fairlead/action"
-	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/chart/fetch"
 	"github.com/fairlead-sdk/fairlead/chart/values"
 	"github.com/fairlead-sdk/fairlead/release"
@@ -27,107 +26,110 @@ const finalizer = "fairlead.example.com/uninstall"
 
 type reconciler struct {
 	kube     client.Client // acts as the operator, so it never touches a release
+	live     client.Reader // has no cache
 	recorder events.EventRecorder
-	tenants  *tenants
-	charts   *fetch.Client
-	metrics  *metrics
+	watches  *watches
+	charts   *fetch.Memory
 }
 
-// Reconcile keeps no state and has no recovery code: whatever an earlier
-// attempt or a dead leader left behind, Deploy and Uninstall go on from there.
+// Reconcile has no recovery code: Deploy and Uninstall go on from whatever a dead leader left.
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	cr := &ChartRelease{}
-	if err := r.kube.Get(ctx, request.NamespacedName, cr); err != nil {
+	if err := r.live.Get(ctx, request.NamespacedName, cr); err != nil {
+		if apierrors.IsNotFound(err) {
+			r.watches.forget(request)
+		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if !cr.DeletionTimestamp.IsZero() {
-		return ctrl.Result{}, r.reportFailure(ctx, cr, "Uninstall", r.uninstall(ctx, cr))
-	}
-	if ready := meta.FindStatusCondition(cr.Status.Conditions, "Ready"); ready == nil || ready.ObservedGeneration != cr.Generation {
-		if err := r.setReady(ctx, cr, metav1.ConditionUnknown, "Progressing", "deploying", nil); err != nil {
-			return ctrl.Result{}, err
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	generation := cr.Generation // which a new spec or a deletion raises
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if cached := new(ChartRelease); r.kube.Get(ctx, request.NamespacedName, cached) != nil || cached.Generation > generation {
+			cancel()
+		}
+	}, 200*time.Millisecond)
+
+	w, err := r.watches.watch(request, "system:serviceaccount:"+cr.Namespace+":"+cr.Spec.ServiceAccountName)
+	switch {
+	case err != nil:
+	case !cr.DeletionTimestamp.IsZero():
+		err = r.uninstall(ctx, cr, w)
+	case cr.Spec.Suspend:
+		return ctrl.Result{}, r.setReady(ctx, cr, "Unknown", "Suspended", "spec.suspend is set", nil)
+	default:
+		if err = r.deploy(ctx, cr, w); err != nil && controllerutil.ContainsFinalizer(cr, finalizer) {
+			r.repair(ctx, cr, w)
 		}
 	}
-	result, err := r.deploy(ctx, cr)
-	if err != nil {
-		return ctrl.Result{}, r.reportFailure(ctx, cr, "Deploy", err)
-	}
-	interval := time.Duration(cr.Spec.IntervalSeconds) * time.Second
-	return ctrl.Result{RequeueAfter: wait.Jitter(interval, 0.1)}, r.reportSuccess(ctx, cr, result)
+	return r.report(ctx, cr, err)
 }
 
 // deploy installs, upgrades, repairs drift or does nothing, as is needed.
-func (r *reconciler) deploy(ctx context.Context, cr *ChartRelease) (*action.Result, error) {
-	tenant, err := r.tenants.get(cr)
-	if err != nil {
-		return nil, err
+func (r *reconciler) deploy(ctx context.Context, cr *ChartRelease, w *watched) error {
+	maxAge := cr.Spec.interval()
+	if ready := meta.FindStatusCondition(cr.Status.Conditions, "Ready"); ready == nil || ready.ObservedGeneration != cr.Generation {
+		maxAge = 0
+		if err := r.setReady(ctx, cr, "Unknown", "Progressing", "deploying", nil); err != nil {
+			return err
+		}
 	}
 	vals, err := values.Parse("spec.values", cr.Spec.Values.Raw)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	fetched, err := tenant.fetch(ctx, r.charts, cr)
+	fetched, err := r.fetch(ctx, cr, w, maxAge)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errFetch, err)
+		return fmt.Errorf("%w: %w", errFetch, err)
 	}
-	if !controllerutil.ContainsFinalizer(cr, finalizer) {
-		// Uninstall starts by reading the history. Where that cannot be done
-		// nothing gets installed, and a finalizer would only block deletion.
-		if _, err := tenant.releases.History(ctx, keyOf(cr)); err != nil && !errors.Is(err, action.ErrNotFound) {
-			return nil, err
-		}
-		if err := r.patchFinalizer(ctx, cr, controllerutil.AddFinalizer); err != nil {
-			return nil, err
-		}
+	for _, warning := range fetched.Warnings {
+		r.event(cr, "Warning", "Warning", warning)
 	}
-	return tenant.releases.Deploy(ctx, keyOf(cr), render.Chart(fetched.Chart, render.ChartOptions{}), action.DeployOptions{
-		Values:  vals,
-		Apply:   action.ApplyOptions{OnConflict: apply.ForceAll},
-		Run:     runOptions(cr),
-		OnEvent: r.onEvent(cr),
+	result, err := w.client.Deploy(ctx, w.key, render.Chart(fetched.Chart, render.ChartOptions{}), action.DeployOptions{
+		Values:                vals,
+		Apply:                 cr.Spec.applyOptions(),
+		Run:                   cr.Spec.runOptions(),
+		WaitOnlyIfNewRevision: true,
+		MaxFailures:           cr.Spec.MaxFailures,
+		RetryToken:            cr.Spec.RetryToken,
+		OnEvent:               r.onEvent(ctx, cr),
+		// Until the first write there is nothing to uninstall.
+		Approve: func(*action.Plan) error { return r.patchFinalizer(ctx, cr, controllerutil.AddFinalizer) },
 	})
+	if err != nil {
+		return err
+	}
+	// A release of Helm's may have needed no write.
+	return errors.Join(r.patchFinalizer(ctx, cr, controllerutil.AddFinalizer), r.reportDeployed(ctx, cr, w, result))
 }
 
-func (r *reconciler) uninstall(ctx context.Context, cr *ChartRelease) error {
+// repair keeps the deployed revision free of drift while the spec cannot be deployed.
+func (r *reconciler) repair(ctx context.Context, cr *ChartRelease, w *watched) {
+	if status, err := w.client.Status(ctx, w.key); err == nil && status.Release.Status == release.Deployed {
+		if _, err := w.client.Repair(ctx, w.key, action.RepairOptions{Apply: cr.Spec.applyOptions(), OnEvent: r.onEvent(ctx, cr)}); err != nil {
+			r.event(cr, "Warning", "RepairFailed", err.Error())
+		}
+	}
+}
+
+func (r *reconciler) uninstall(ctx context.Context, cr *ChartRelease, w *watched) error {
 	if !controllerutil.ContainsFinalizer(cr, finalizer) {
 		return nil
 	}
-	tenant, err := r.tenants.get(cr)
-	if err != nil {
-		return err
-	}
-	result, err := tenant.releases.Uninstall(ctx, keyOf(cr), action.UninstallOptions{Run: runOptions(cr), OnEvent: r.onEvent(cr)})
-	switch {
-	case err == nil:
-		for _, left := range result.Left {
-			r.event(cr, corev1.EventTypeNormal, "Left", "Uninstall", fmt.Sprintf("%s: %s", left.Object, left.Reason))
+	_, err := w.client.Uninstall(ctx, w.key, action.UninstallOptions{Run: cr.Spec.runOptions().For(action.OpUninstall), OnEvent: r.onEvent(ctx, cr)})
+	if err != nil && !errors.Is(err, action.ErrNotFound) {
+		// The tenant's permissions and the records go with the namespace, so no retry would do better.
+		if namespace := new(corev1.Namespace); r.live.Get(ctx, client.ObjectKey{Name: cr.Namespace}, namespace) != nil || namespace.DeletionTimestamp.IsZero() {
+			return err
 		}
-		r.event(cr, corev1.EventTypeNormal, "Uninstalled", "Uninstall", "the release is gone")
-	case errors.Is(err, action.ErrNotFound):
-	case r.terminating(ctx, cr.Namespace):
-		// The tenant's rights and the records go with the namespace, so no retry would do better.
 		ctrl.LoggerFrom(ctx).Error(err, "Leaving the release to the deletion of its namespace")
-	default:
-		return err
 	}
 	return client.IgnoreNotFound(r.patchFinalizer(ctx, cr, controllerutil.RemoveFinalizer))
 }
 
-func (r *reconciler) terminating(ctx context.Context, name string) bool {
-	var namespace corev1.Namespace
-	return r.kube.Get(ctx, client.ObjectKey{Name: name}, &namespace) == nil && !namespace.DeletionTimestamp.IsZero()
-}
-
 func (r *reconciler) patchFinalizer(ctx context.Context, cr *ChartRelease, change func(client.Object, string) bool) error {
-	patch := client.MergeFromWithOptions(cr.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	change(cr, finalizer)
-	return r.kube.Patch(ctx, cr, patch)
-}
-
-func keyOf(cr *ChartRelease) release.Key {
-	return release.Key{Namespace: cr.Namespace, Name: cr.Name}
-}
-
-func runOptions(cr *ChartRelease) action.RunOptions {
-	return action.RunOptions{Wait: action.WaitReady, Timeout: time.Duration(cr.Spec.TimeoutSeconds) * time.Second}
+	if patch := client.MergeFromWithOptions(cr.DeepCopy(), client.MergeFromWithOptimisticLock{}); change(cr, finalizer) {
+		return r.kube.Patch(ctx, cr, patch)
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -23,13 +24,18 @@ func TestOperator(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	operator := w.startReplica(t)
+	w.operator = operator
 	// This one runs alone, since it counts on the metrics.
 	t.Run("life", func(t *testing.T) { w.testLife(t, operator) })
 	t.Run("tenants", func(t *testing.T) {
+		var running sync.WaitGroup // they mostly wait, so -parallel need not limit them
+		defer running.Wait()
 		for name, test := range map[string]func(*testing.T){
 			"rights": w.testRights, "sources": w.testSources, "failures": w.testFailures, "namespace": w.testNamespaceDeletion,
+			"outage": w.testOutage, "ignore and suspend": w.testIgnoreAndSuspend, "interruption": w.testInterruption,
+			"readiness": w.testReadiness, "other tool": w.testOtherTool, "retry limit": w.testRetryLimit, "tracing": w.testTracing,
 		} {
-			t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
+			running.Go(func() { t.Run(name, test) })
 		}
 	})
 	check(t, operator.cmd.Process.Signal(syscall.SIGTERM))
@@ -48,7 +54,7 @@ func (w *world) expectContents(t *testing.T, namespace string, want ...string) {
 
 func (w *world) testLife(t *testing.T, operator *replica) {
 	namespace := w.tenant(t, "secrets", "configmaps")
-	cr := w.create(t, namespace, "web", Spec{IntervalSeconds: 1, Values: raw(`{"hook": true}`)})
+	cr := w.create(t, namespace, "web", Spec{Values: raw(`{"hook": true}`)})
 	w.await(t, cr, "Deployed", "revision 1")
 	w.awaitEvent(t, cr, "Deployed")
 	secret := &corev1.Secret{}
@@ -57,11 +63,9 @@ func (w *world) testLife(t *testing.T, operator *replica) {
 
 	w.patch(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "web"}}, `{"data": {"color": "pink"}}`)
 	check(t, w.kube.Delete(t.Context(), secret))
-	// The pass under way may have missed the edits. The next repairs them, and the third has nothing to do.
-	passes := operator.metric(t, operations("repair", "success"))
 	eventually(t, func() error {
-		if n := operator.metric(t, operations("repair", "success")) - passes; n < 3 {
-			return fmt.Errorf("only %d more passes", n)
+		if n := operator.metric(t, "fairlead_drifted_objects_total"); n != 2 {
+			return fmt.Errorf("%d objects were repaired", n)
 		}
 		return nil
 	})
@@ -71,7 +75,6 @@ func (w *world) testLife(t *testing.T, operator *replica) {
 	if string(secret.Data["password"]) != drawn || cr.ResourceVersion != version {
 		t.Error("the random password or the status did not hold still")
 	}
-	operator.expect(t, "fairlead_drifted_objects_total", 2)
 	eventually(t, func() error {
 		if got, want := w.contents(t, namespace), []string{"sh.helm.release.v1.web.v1", "web-blue", "web=blue"}; !slices.Equal(got, want) {
 			return fmt.Errorf("the namespace holds %q, want %q", got, want)
@@ -107,7 +110,7 @@ func (w *world) testRights(t *testing.T) {
 	// Without the right to uninstall, the finalizer holds.
 	w.remove(t, &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "configmaps"}})
 	w.remove(t, &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "configmaps"}})
-	w.patch(t, cr, `{"spec": {"intervalSeconds": 1}}`)
+	w.patch(t, cr, `{"spec": {"values": {"color": "red"}}}`)
 	w.await(t, cr, "Forbidden", "configmaps")
 	check(t, w.kube.Delete(t.Context(), cr))
 	w.await(t, cr, "Forbidden", "configmaps")
@@ -133,7 +136,15 @@ func (w *world) testSources(t *testing.T) {
 	// Neither that login nor that download serves another tenant.
 	other := w.tenant(t, "secrets", "configmaps")
 	w.await(t, w.create(t, other, "anonymous", Spec{Chart: Chart{Ref: cr.Spec.Chart.Ref}}), "FetchFailed", "401")
-	w.await(t, w.create(t, other, "borrowed", Spec{Chart: cr.Spec.Chart}), "FetchFailed", `"login" not found`)
+	w.await(t, w.create(t, other, "borrowed", Spec{Chart: cr.Spec.Chart}), "FetchFailed", `"login" was not found`)
+	w.await(t, w.create(t, other, "pinned", Spec{Chart: Chart{Ref: cr.Spec.Chart.Ref, Digest: w.digest(t)}}), "FetchFailed", "401")
+}
+
+// digest returns that of the served archive.
+func (w *world) digest(t *testing.T) string {
+	fetched, err := fetch.New(fetch.Options{}).Get(t.Context(), fetch.Request{Ref: "web", Repository: w.repository})
+	check(t, err)
+	return fetched.Digest
 }
 
 func (w *world) testFailures(t *testing.T) {
@@ -145,7 +156,7 @@ func (w *world) testFailures(t *testing.T) {
 	w.remove(t, cr)
 
 	// No kubelet runs the pod. The objects of the failed attempts go with the first success.
-	cr = w.create(t, namespace, "web", Spec{TimeoutSeconds: 2, Values: raw(`{"workload": true}`)})
+	cr = w.create(t, namespace, "web", Spec{TimeoutSeconds: 2, MaxFailures: 100, Values: raw(`{"workload": true}`)})
 	w.await(t, cr, "NotReady", "Pod")
 	w.patch(t, cr, `{"spec": {"timeoutSeconds": 300, "values": {"workload": false}}}`)
 	w.await(t, cr, "Deployed", "")
@@ -166,7 +177,7 @@ func (w *world) testNamespaceDeletion(t *testing.T) {
 }
 
 func TestFetcherLendsNothing(t *testing.T) {
-	repository := serveCharts(t)
+	repository := serveCharts(t).URL
 	dir, err := filepath.Abs("testdata/web")
 	check(t, err)
 	local := "file://" + filepath.ToSlash(dir)
@@ -176,17 +187,17 @@ func TestFetcherLendsNothing(t *testing.T) {
 	defer pointer.Close()
 
 	served := fetch.Request{Ref: "web", Repository: repository}
-	if _, err := newFetcher(nil).Get(t.Context(), served); err == nil || !strings.Contains(err.Error(), "-allow-network") {
+	if _, err := newCharts(nil).Get(t.Context(), served, 0); err == nil || !strings.Contains(err.Error(), "-allow-network") {
 		t.Errorf("a loopback repository gave %v", err)
 	}
-	charts := newFetcher([]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")})
-	_, err = charts.Get(t.Context(), served)
+	charts := newCharts([]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")})
+	_, err = charts.Get(t.Context(), served, 0)
 	check(t, err)
 	for _, request := range []fetch.Request{
 		{Ref: dir}, {Ref: "./testdata/web"}, {Ref: "testdata/web"}, {Ref: local},
 		{Ref: "web", Repository: "testdata"}, {Ref: "web", Repository: strings.TrimSuffix(local, "/web")}, {Ref: "web", Repository: pointer.URL},
 	} {
-		_, err := charts.Get(t.Context(), request)
+		_, err := charts.Get(t.Context(), request, 0)
 		t.Logf("%s in %q: %v", request.Ref, request.Repository, err)
 		if err == nil {
 			t.Errorf("%s in %q was read from disk", request.Ref, request.Repository)

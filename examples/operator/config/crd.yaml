@@ -14,6 +14,7 @@ spec:
       additionalPrinterColumns:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Suspended, type: boolean, jsonPath: .spec.suspend, priority: 1}
         - {name: Version, type: string, jsonPath: .status.chartVersion}
         - {name: Revision, type: integer, jsonPath: .status.revision}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
@@ -58,13 +59,43 @@ spec:
                   description: The chart's values.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                ignore:
+                  description: Fields that are written when their object is created, and left alone afterwards.
+                  type: array
+                  items:
+                    description: A rule needs a path, a manager or both. An empty group, kind, namespace or name matches all.
+                    type: object
+                    anyOf: [{required: [path]}, {required: [manager]}]
+                    properties:
+                      group: {type: string}
+                      kind: {type: string}
+                      namespace: {type: string}
+                      name: {type: string, description: "An object's name, which may contain *."}
+                      path: {type: string, description: "A field, such as spec.replicas."}
+                      manager: {type: string, description: Limits the rule to the fields that this field manager owns.}
+                suspend:
+                  description: Stop upgrading and repairing the release. Deleting the resource still uninstalls it.
+                  type: boolean
+                onFailure:
+                  description: What follows a failed install or upgrade. By default its objects stay.
+                  type: string
+                  enum: [roll-back, clean-up]
+                maxFailures:
+                  description: How often the same chart and values may fail to deploy, before the operator stops trying.
+                  type: integer
+                  format: int32
+                  default: 3
+                  minimum: 1
+                retryToken:
+                  description: Any text. Change it to try again after maxFailures.
+                  type: string
                 serviceAccountName:
                   description: The ServiceAccount of this namespace that the operator acts as.
                   type: string
                   default: deployer
                   pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'
                 intervalSeconds:
-                  description: How often to look for drift and for a newer chart in range.
+                  description: How often to look for a newer chart in range. Drift is repaired at once.
                   type: integer
                   default: 300
                   minimum: 1

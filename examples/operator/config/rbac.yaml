@@ -3,6 +3,7 @@ kind: ServiceAccount
 metadata: {name: fairlead-operator, namespace: fairlead-system}
 ---
 # The operator has no right of its own to Secrets, or to anything that a chart holds.
+# It watches releases as their tenants, who need list and watch on what they deploy.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: fairlead-operator}

@@ -2,3 +2,4 @@ color: blue
 gate: open
 hook: false
 workload: false
+migration: false

@@ -30,3 +30,14 @@ metadata:
 spec:
   containers: [{name: web, image: registry.example/web}]
 {{- end }}
+{{- if .Values.migration }}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ .Release.Name }}-migration
+  annotations: {helm.sh/hook: pre-install}
+spec:
+  restartPolicy: Never
+  containers: [{name: migrate, image: registry.example/web}]
+{{- end }}
