@@ -60,7 +60,7 @@ type Client struct {
 	api      *kubeapi.Client
 	cluster  *apply.Client
 	store    storage.Store
-	failures storage.FailureStore
+	failures failureCounts
 	monitor  *monitor
 	planner  planner.Planner
 	executor executor.Executor
@@ -92,6 +92,7 @@ func New(cfg *rest.Config, opts Options) (*Client, error) {
 //
 // opts are as for [New], except that HTTPClient must be nil. No option is inherited
 // from c. A Store in opts uses its own credentials, not the impersonated user's.
+// If c itself impersonates someone, user takes that one's place.
 func (c *Client) As(user rest.ImpersonationConfig, opts Options) (*Client, error) {
 	if err := c.ready(context.Background()); err != nil {
 		return nil, err
@@ -133,7 +134,7 @@ func newClient(cfg *rest.Config, api *kubeapi.Client, opts Options) (_ *Client, 
 	}
 	c.planner = planner.Planner{Cluster: readOnlyCluster{c.cluster}, Workers: api.MaxInFlight(), RecordsAreSecrets: opts.Store == nil}
 	c.executor = executor.Executor{Cluster: c.cluster, Store: c.store, Readiness: maps.Clone(opts.Readiness), Workers: api.MaxInFlight()}
-	c.failures, c.monitor = failureStoreOf(c.store), newMonitor(c, cmp.Or(opts.PollInterval, defaultPollInterval))
+	c.failures, c.monitor = newFailureCounts(c.store), newMonitor(c, cmp.Or(opts.PollInterval, defaultPollInterval))
 	return c, nil
 }
 

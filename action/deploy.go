@@ -20,7 +20,8 @@ func (c *Client) Deploy(ctx context.Context, key release.Key, source render.Sour
 	r.unchanged = func(ctx context.Context) *Plan {
 		return c.unchangedPlan(ctx, key, c.deploy(source, opts), r.options.Waits() && !opts.WaitOnlyIfNewRevision)
 	}
-	return c.deployWithinLimit(ctx, r, opts)
+	r.limit = c.newFailureLimit(opts)
+	return c.perform(ctx, r)
 }
 
 // Install is [Client.Deploy] for a new release only: a name in use gives [ErrExists].

@@ -1,13 +1,13 @@
 package action
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
@@ -35,95 +35,118 @@ func (e *TooManyFailuresError) Error() string {
 	return fmt.Sprintf("release %s was not deployed, because the same chart, values and options have already failed %s; change the chart, the values or the retry token. The last error was: %s", e.Key, times, e.Last)
 }
 
-// failureLimit counts the failures of one call of Deploy.
+// failureLimit counts the failures of one call of Deploy. A nil one allows any number.
 type failureLimit struct {
 	client *Client
-	key    release.Key
 	limit  int
 	token  string
-
-	// These are set once the call is about to add a revision.
-	input  string
-	labels map[string]string
-	stored storage.Failures
-	count  int // of this input
+	// found says that the store had a count, of whichever input.
+	found bool
 }
 
-// deployWithinLimit performs r, unless its input has failed too often.
-func (c *Client) deployWithinLimit(ctx context.Context, r request, opts DeployOptions) (*Result, error) {
-	l := &failureLimit{client: c, key: r.key, limit: opts.MaxFailures, token: opts.RetryToken}
-	if l.limit == 0 && opts.Run.OnFailure == RollBackOnFailure {
-		l.limit = defaultMaxFailures
+func (c *Client) newFailureLimit(opts DeployOptions) *failureLimit {
+	limit := opts.MaxFailures
+	if limit == 0 && opts.Run.OnFailure == RollBackOnFailure {
+		limit = defaultMaxFailures
 	}
-	if l.limit <= 0 {
-		return c.perform(ctx, r)
+	if limit <= 0 {
+		return nil
 	}
-	desire := r.desire
-	r.desire = func(ctx context.Context, h *history.History) (*desired.State, error) {
-		state, err := desire(ctx, h)
-		if err == nil && state.NewRevision {
-			err = l.check(ctx, h, state)
-		}
-		return state, err
-	}
-	r.after = l.record
-	return c.perform(ctx, r)
+	return &failureLimit{client: c, limit: limit, token: opts.RetryToken}
 }
 
-func (l *failureLimit) check(ctx context.Context, h *history.History, state *desired.State) (err error) {
-	if l.stored, err = l.client.failures.Failures(ctx, l.key); err != nil {
-		return err
+// check refuses a new revision whose input has failed too often.
+func (l *failureLimit) check(ctx context.Context, h *history.History, state *desired.State) error {
+	if l == nil || !state.NewRevision {
+		return nil
 	}
-	l.input, l.labels, l.count = inputDigest(state, l.token), state.Record.Labels, 0
-	// Whoever has added a revision since, or uninstalled the release, may have mended it.
-	if l.stored.Input == l.input && l.stored.Revision == h.Last().Revision {
-		l.count = l.stored.Count
+	earlier, _, err := l.earlierFailures(ctx, h, state)
+	if earlier.Count >= l.limit {
+		return &TooManyFailuresError{Key: h.Key, Failures: earlier.Count, Last: earlier.Message}
 	}
-	if l.count >= l.limit {
-		return &TooManyFailuresError{Key: h.Key, Failures: l.count, Last: l.stored.Message}
-	}
-	return nil
+	return err
 }
 
-// inputDigest covers what is rendered and how it is written, but no random value.
-func inputDigest(state *desired.State, token string) string {
-	r, options, sum := state.Record, state.Options, sha256.New()
-	options.Description = ""
-	// It all has a JSON form, since records and saved plans hold it.
-	for _, part := range []any{token, options, r.Labels, r.Annotations, r.OwnerReferences, r.Values, r.Inputs.Digest} {
-		_ = json.NewEncoder(sum).Encode(part)
+// earlierFailures returns the stored count if it is of this state, and the digest
+// of the state that it was counted by.
+func (l *failureLimit) earlierFailures(ctx context.Context, h *history.History, state *desired.State) (_ storage.Failures, digest string, err error) {
+	stored, err := l.client.failures.Failures(ctx, h.Key)
+	if err != nil {
+		return storage.Failures{}, "", err
 	}
-	if r.Inputs.Digest == "" { // a source that has no digest
-		fmt.Fprint(sum, r.Chart.Metadata.Name, r.Chart.Metadata.Version, r.Manifest)
-		for _, hook := range r.Hooks {
-			fmt.Fprint(sum, hook.Manifest)
+	l.found = stored != storage.Failures{}
+	// Whoever has added a revision since, or uninstalled the release, may have fixed it.
+	for _, digest := range []string{l.renderedDigest(state), l.givenDigest(state)} {
+		if stored.Revision == h.Last().Revision && stored.Input == digestOf(digest, h.Last().Status) {
+			return stored, digest, nil
 		}
 	}
+	return storage.Failures{}, "", nil
+}
+
+// givenDigest covers what the caller chose: the source, the values and the options.
+func (l *failureLimit) givenDigest(state *desired.State) string {
+	r, options := state.Record, state.Options
+	options.Description, options.Timeout = "", options.Timeout.Round(time.Second) // it may be the time until a deadline
+	return digestOf(l.token, options, r.Labels, r.Annotations, r.OwnerReferences, r.Values, r.Inputs.Source, r.Inputs.Rendering, chartName(r))
+}
+
+// renderedDigest adds what the chart read of the cluster or, if the source has no
+// digest, what it rendered.
+func (l *failureLimit) renderedDigest(state *desired.State) string {
+	r := state.Record
+	if r.Inputs.Digest != "" {
+		return digestOf(l.givenDigest(state), r.Inputs.Digest)
+	}
+	manifests := []string{r.Manifest}
+	for _, hook := range r.Hooks {
+		manifests = append(manifests, hook.Manifest)
+	}
+	return digestOf(l.givenDigest(state), manifests)
+}
+
+func digestOf(parts ...any) string {
+	sum := sha256.New()
+	_ = json.NewEncoder(sum).Encode(parts) // all have a JSON form, since records and saved plans hold them
 	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
 }
 
-// record counts a run that added a revision and failed by itself, and clears the
-// count after one that succeeded.
-func (l *failureLimit) record(ctx context.Context, result *Result, failure error) error {
-	switch {
-	case result == nil || !result.NewRevision || ctx.Err() != nil:
+// countOutcome counts an operation that added a revision and failed, and clears the
+// count after one that succeeded. It runs under the lock, so that the lock's next
+// holder finds the count.
+func (o *operation) countOutcome(lock *history.Lock, failure error) error {
+	l, failures, key := o.request.limit, o.client.failures, o.request.key
+	if l == nil || !o.observer.result.NewRevision || failure == nil && !l.found {
 		return nil
-	case failure == nil && l.stored == storage.Failures{}:
-		return nil
-	case failure == nil:
-		return l.client.failures.SetFailures(ctx, l.key, storage.Failures{})
 	}
-	entries, err := l.client.store.History(ctx, l.key)
+	ctx, cancel := lock.Closing()
+	defer cancel()
+	if failure == nil {
+		return failures.SetFailures(ctx, key, storage.Failures{})
+	}
+	state := o.report.state
+	earlier, digest, err := l.earlierFailures(ctx, o.plan.History, state)
 	if err != nil {
 		return err
 	}
+	h, err := o.client.readHistory(ctx, key)
+	if err != nil {
+		return err
+	}
+	if digest == "" {
+		// If the next attempt would already render differently, as with a random
+		// value, then what it renders cannot identify the input.
+		digest = l.renderedDigest(state)
+		if next, err := o.request.desire(ctx, h); err == nil && l.renderedDigest(next) != digest {
+			digest = l.givenDigest(state)
+		}
+	}
 	const longest = 500
 	message, _, _ := strings.Cut(failure.Error(), "\n") // what follows may be a container's log
-	f := storage.Failures{Input: l.input, Count: l.count + 1, Message: strings.ToValidUTF8(message[:min(len(message), longest)], "")}
-	if len(entries) > 0 {
-		f.Revision = entries[len(entries)-1].Revision
-	}
-	return l.client.failures.SetFailures(storage.WithLockLabels(ctx, l.labels), l.key, f)
+	return failures.SetFailures(storage.WithLockLabels(ctx, state.Record.Labels), key, storage.Failures{
+		Input: digestOf(digest, h.Last().Status), Count: earlier.Count + 1, Revision: h.Last().Revision,
+		Message: strings.ToValidUTF8(message[:min(len(message), longest)], ""),
+	})
 }
 
 // forgetFailures has an uninstall remove the count too, even where no release is left.
@@ -132,9 +155,9 @@ func (c *Client) forgetFailures(ctx context.Context, r request) (_ request, wait
 	read := make(chan struct{})
 	go func() {
 		defer close(read)
-		stored, _ = c.failures.Failures(ctx, r.key) // a count that stays only holds back an input that has failed
+		stored, _ = c.failures.Failures(ctx, r.key) // a count that stays only blocks an input that has failed
 	}()
-	r.after = func(ctx context.Context, _ *Result, failure error) error {
+	r.after = func(ctx context.Context, failure error) error {
 		if <-read; stored.Count == 0 || failure != nil && !errors.Is(failure, ErrNotFound) {
 			return nil
 		}
@@ -143,8 +166,29 @@ func (c *Client) forgetFailures(ctx context.Context, r request) (_ request, wait
 	return r, func() { <-read }
 }
 
-// failureStoreOf returns the store itself if it can keep counts, and else one in memory.
-func failureStoreOf(store storage.Store) storage.FailureStore {
-	own, _ := store.(storage.FailureStore)
-	return cmp.Or[storage.FailureStore](own, storage.NewMemory())
+// failureCounts keeps in memory the counts that the store cannot keep.
+type failureCounts struct {
+	store  storage.FailureStore // may be nil
+	memory *storage.Memory
+}
+
+func newFailureCounts(store storage.Store) failureCounts {
+	failureStore, _ := store.(storage.FailureStore)
+	return failureCounts{failureStore, storage.NewMemory()}
+}
+
+func (c failureCounts) Failures(ctx context.Context, key release.Key) (storage.Failures, error) {
+	if f, err := c.memory.Failures(ctx, key); f.Count > 0 || c.store == nil {
+		return f, err
+	}
+	return c.store.Failures(ctx, key)
+}
+
+func (c failureCounts) SetFailures(ctx context.Context, key release.Key, f storage.Failures) (err error) {
+	if c.store != nil {
+		if err = c.store.SetFailures(ctx, key, f); err == nil {
+			f = storage.Failures{}
+		}
+	}
+	return errors.Join(err, c.memory.SetFailures(context.WithoutCancel(ctx), key, f))
 }

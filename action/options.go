@@ -170,7 +170,8 @@ type RunOptions struct {
 	StreamLogs bool
 	// Timeout applies to each wait separately: for the lock, a hook, readiness or
 	// deletion. The default is five minutes. To limit the whole operation, give the
-	// context a deadline.
+	// context a deadline. With an OnFailure policy, waits then end early enough to
+	// leave that policy a fifth of the time, or 30 seconds if that is less.
 	Timeout time.Duration
 	// NoHooks runs no hook.
 	NoHooks bool

@@ -42,8 +42,10 @@ type request struct {
 	check func(*Plan) error
 	// unchanged, if set, may return an empty plan in place of any reading.
 	unchanged func(context.Context) *Plan
+	// limit, if set, refuses an input that has failed too often.
+	limit *failureLimit
 	// after, if set, follows the operation. Its error is only a warning.
-	after func(context.Context, *Result, error) error
+	after func(context.Context, error) error
 }
 
 func (r request) validate() error { return cmp.Or(r.key.Validate(), r.invalid, r.options.Validate()) }
@@ -122,7 +124,7 @@ func (c *Client) perform(ctx context.Context, r request) (_ *Result, err error) 
 		defer wait()
 	}
 	if err = o.perform(ctx); r.after != nil {
-		if err := r.after(ctx, o.observer.result, err); err != nil {
+		if err := r.after(ctx, err); err != nil {
 			o.observer.Warn(err.Error())
 		}
 	}
@@ -180,9 +182,16 @@ func (o *operation) executeLocked(lock *history.Lock, first *history.History) er
 			}
 		}
 		err := o.execute(lock, !slices.Equal(o.plan.History.Versions(), first.Versions()))
-		if !errors.Is(err, history.ErrChanged) || restarts == maxRestarts {
-			return o.undo(lock, err)
+		if errors.Is(err, history.ErrChanged) && restarts < maxRestarts {
+			continue
 		}
+		cancelled := err != nil && errors.Is(ctx.Err(), context.Canceled)
+		if err = o.undo(lock, err); !cancelled {
+			if err := o.countOutcome(lock, err); err != nil {
+				o.observer.Warn(err.Error())
+			}
+		}
+		return err
 	}
 }
 
@@ -234,6 +243,9 @@ func (o *operation) prepare(ctx context.Context, h *history.History, lock bool) 
 	if o.report != nil && slices.Equal(h.Versions(), o.report.basis) {
 		state = o.report.state
 	} else if state, err = o.request.desire(ctx, h); err != nil {
+		return nil, nil, err
+	}
+	if err := o.request.limit.check(ctx, h, state); err != nil {
 		return nil, nil, err
 	}
 	var mayLock func()

@@ -123,8 +123,8 @@ func (own *ownObjects) isOther(ref apply.Ref, live *unstructured.Unstructured) b
 	return own.byRef[ref] == nil && recordOwner(live) == release.Key{}
 }
 
-// recordName matches the names of records, of their parts and of locks.
-var recordName = regexp.MustCompile(`^(?:sh\.helm\.release\.v1\.(.+)\.v\d+|fairlead\.part\.v1\.(.+)\.[0-9a-f]+-\d+\.\d+|fairlead\.lock\.v1\.(.+))$`)
+// recordName matches the names of records, of their parts, of locks and of counts of failures.
+var recordName = regexp.MustCompile(`^(?:sh\.helm\.release\.v1\.(.+)\.v\d+|fairlead\.part\.v1\.(.+)\.[0-9a-f]+-\d+\.\d+|fairlead\.(?:lock|failures)\.v1\.(.+))$`)
 
 // recordOwner returns the location of the release that a store keeps an object
 // for, or zero.

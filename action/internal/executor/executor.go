@@ -44,6 +44,9 @@ type Observer interface {
 	Warn(message string)
 }
 
+// undoTime is the most of a context's time that is kept for undoing a failure.
+const undoTime = 30 * time.Second
+
 // Run is the state of one execution of a plan.
 type Run struct {
 	executor Executor
@@ -51,6 +54,8 @@ type Run struct {
 	observer Observer
 	lock     *history.Lock
 	records  *history.Writer // nil until Execute
+	// waitsEnd, if set, leaves time before the context's deadline to undo a failure.
+	waitsEnd time.Time
 
 	mu        sync.Mutex
 	progress  plan.Progress
@@ -97,6 +102,9 @@ func (r *Run) Setup(ctx context.Context) error {
 // others wrote to the history while this run waited for the lock.
 func (r *Run) Execute(lock *history.Lock, contended bool) (err error) {
 	r.lock = lock
+	if deadline, ok := lock.Running.Deadline(); ok && r.plan.Options.OnFailure != "" {
+		r.waitsEnd = deadline.Add(-min(time.Until(deadline)/5, undoTime))
+	}
 	r.records = history.NewWriter(r.executor.Store, lock, r.plan.History, r.plan.Record,
 		history.WriterOptions{MaxHistory: r.plan.Options.HistoryLimit(), Contended: contended, Warn: r.observer.Warn})
 	err = errors.New("the program panicked")

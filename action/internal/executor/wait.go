@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -51,6 +52,9 @@ func (r *Run) waitOptions() apply.WaitOptions {
 	opts := apply.WaitOptions{
 		Timeout: options.WaitLimit(), Jobs: options.WaitsForJobs(), Policy: options.Readiness, Readiness: r.executor.Readiness,
 		Secrets: r.plan.Secrets, OnStatus: r.observer.Status, OnWarning: r.observer.Warn,
+	}
+	if left := time.Until(r.waitsEnd); left > 0 {
+		opts.Timeout = min(opts.Timeout, left)
 	}
 	if options.StreamLogs {
 		opts.OnLog = r.observer.Log

@@ -87,8 +87,8 @@ func (l *Lock) Held() bool { return l.held.Load() }
 // Lost reports whether another run may have taken the release.
 func (l *Lock) Lost() bool { return l.alive.Err() != nil }
 
-// closing returns the context for recording an outcome, even after a cancel.
-func (l *Lock) closing() (context.Context, context.CancelFunc) {
+// Closing returns the context for recording an outcome, even after a cancel.
+func (l *Lock) Closing() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(l.alive, closingTime)
 }
 

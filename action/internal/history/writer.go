@@ -98,7 +98,7 @@ func (w *Writer) Save() error { return w.update(w.lock.Writes, w.Record) }
 
 // SaveOutcome is Save for what must be recorded even after a cancel.
 func (w *Writer) SaveOutcome() error {
-	ctx, cancel := w.lock.closing()
+	ctx, cancel := w.lock.Closing()
 	defer cancel()
 	return w.update(ctx, w.Record)
 }
@@ -202,7 +202,7 @@ func (w *Writer) CheckIfOlder(ctx context.Context, age time.Duration) error {
 // Complete records the success of the new revision, and then supersedes and
 // prunes older ones but spare. It goes on after a cancel: all is done but this.
 func (w *Writer) Complete(description string, spare []int) error {
-	ctx, cancel := w.lock.closing()
+	ctx, cancel := w.lock.Closing()
 	defer cancel()
 	done := Copy(w.Record)
 	done.Status, done.Description = release.Deployed, description
@@ -224,7 +224,7 @@ func (w *Writer) Complete(description string, spare []int) error {
 
 // Supersede marks every older revision that counts as the release's state.
 func (w *Writer) Supersede() error {
-	ctx, cancel := w.lock.closing()
+	ctx, cancel := w.lock.Closing()
 	defer cancel()
 	return w.supersede(ctx, slices.Clone(w.entries))
 }
@@ -265,7 +265,7 @@ func (w *Writer) SetStatus(status release.Status, description string) {
 
 // Purge deletes every record. The newest goes last, as it names the objects.
 func (w *Writer) Purge() error {
-	ctx, cancel := w.lock.closing()
+	ctx, cancel := w.lock.Closing()
 	defer cancel()
 	var revisions []int
 	for _, e := range w.entries {
@@ -292,7 +292,7 @@ func (w *Writer) delete(ctx context.Context, revisions ...int) error {
 
 // Fail marks the new revision failed, if it is still pending and this run's.
 func (w *Writer) Fail(cause error) error {
-	ctx, cancel := w.lock.closing()
+	ctx, cancel := w.lock.Closing()
 	defer cancel()
 	r := w.Record
 	markFailed(r, cause.Error())
