@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/informer"
@@ -16,6 +17,10 @@ const (
 	defaultPollInterval = 30 * time.Second
 	// concurrentChecks leaves most of the client's requests to its operations.
 	concurrentChecks = 8
+	// A release gets checkBurst checks at once, and then one in each checkInterval.
+	// That slows down a controller that keeps editing an object, or undoes each repair.
+	checkBurst    = 30
+	checkInterval = time.Second
 )
 
 // monitor keeps what all calls of Watch on a client share: the watches of records,
@@ -25,6 +30,8 @@ type monitor struct {
 	poll    time.Duration
 	objects *informer.Informer
 	checks  chan struct{} // a semaphore
+	// finishedWrites counts the client's operations that have written, to any release.
+	finishedWrites atomic.Uint64
 
 	// mu guards these, and the fields of watcher, recordWatch and watchedRelease that say so.
 	mu       sync.Mutex
@@ -65,7 +72,7 @@ type watcher struct {
 // membership ties a release to a watcher.
 type membership struct {
 	appeared bool
-	// leaving is set if the watcher is to be told of one more check, and then no more.
+	// leaving is set if the watcher gets the result of one more check, and no later one.
 	leaving bool
 }
 
@@ -118,9 +125,9 @@ func (m *monitor) remove(w *watcher) {
 	w.stopping.Wait()
 }
 
-// followRecords returns the watch that has a namespace's records, and starts it if need be.
+// followRecords returns the watch that has a namespace's records, and starts it if necessary.
 func (m *monitor) followRecords(w *watcher, namespace string) *recordWatch {
-	if m.records[""] != nil {
+	if all := m.records[""]; all != nil && all.listed && all.err == nil {
 		namespace = ""
 	}
 	records := m.records[namespace]
@@ -146,7 +153,7 @@ func (m *monitor) followRecords(w *watcher, namespace string) *recordWatch {
 	if !slices.Contains(w.records, records) {
 		w.records, records.watchers = append(w.records, records), append(records.watchers, w)
 		if records.users++; records.err != nil {
-			w.tell(notice{verdict: &verdict{state: WatchEvent{Err: records.err}}})
+			w.enqueue(notice{checkResult: &checkResult{state: WatchEvent{Err: records.err}}})
 		}
 	}
 	return records
@@ -169,7 +176,7 @@ func (m *monitor) update(records *recordWatch, u storage.Update) {
 	defer m.mu.Unlock()
 	if (u.Err == nil) != (records.err == nil) {
 		for _, w := range records.watchers {
-			w.tell(notice{verdict: &verdict{state: WatchEvent{Err: u.Err}}})
+			w.enqueue(notice{checkResult: &checkResult{state: WatchEvent{Err: u.Err}}})
 		}
 	}
 	for key, entries := range u.Histories {
@@ -210,8 +217,8 @@ func (m *monitor) join(w *watcher, key release.Key, records *recordWatch, appear
 		records.users++
 	}
 	w.releases[location], r.watchers = &membership{appeared: appeared}, append(r.watchers, w)
-	if r.verdict != nil {
-		w.tell(notice{location: location, verdict: r.verdict, appeared: appeared})
+	if r.result != nil {
+		w.enqueue(notice{location: location, checkResult: r.result, appeared: appeared})
 	}
 }
 
@@ -228,8 +235,8 @@ func (m *monitor) leave(w *watcher, location release.Key) {
 	m.releaseRecords(w, r.records)
 }
 
-// tell queues a notice, in place of any older one of its release.
-func (w *watcher) tell(n notice) {
+// enqueue queues a notice, in place of any older one of its release.
+func (w *watcher) enqueue(n notice) {
 	if _, queued := w.notices[n.location]; !queued {
 		w.queue = append(w.queue, n.location)
 	}
@@ -256,7 +263,7 @@ func (m *monitor) beginWrite(key release.Key) {
 	defer m.mu.Unlock()
 	m.writing[key.Location()]++
 	if r := m.releases[key.Location()]; r != nil {
-		r.verdict = nil
+		r.result = nil
 		r.requestCheck()
 	}
 }
@@ -264,6 +271,7 @@ func (m *monitor) beginWrite(key release.Key) {
 func (m *monitor) endWrite(key release.Key, result *Result) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.finishedWrites.Add(1)
 	key = key.Location()
 	if m.writing[key]--; m.writing[key] == 0 {
 		delete(m.writing, key)

@@ -27,38 +27,42 @@ import (
 
 // unchangedDrift returns the empty drift of a watched release, or nil.
 func (c *Client) unchangedDrift(ctx context.Context, key release.Key) *Drift {
-	r, v := c.monitor.unchanged(ctx, key)
-	if v == nil || !r.holds(ctx, v) {
+	r, checked := c.monitor.unchanged(ctx, key)
+	if checked == nil || !r.isCurrent(ctx, checked) {
 		return nil
 	}
-	return &Drift{Key: v.state.Key, Revision: v.state.Revision, Warnings: slices.Clone(v.state.Drift.Warnings)}
+	return &Drift{Key: checked.state.Key, Revision: checked.state.Revision, Warnings: slices.Clone(checked.state.Drift.Warnings)}
 }
 
 // unchangedPlan returns the empty plan of deploying a watched release again, or nil.
 // waits says that the release must be ready too.
 func (c *Client) unchangedPlan(ctx context.Context, key release.Key, d desired.Deploy, waits bool) *Plan {
 	options := d.Options
-	if d.ForceRevision || options.Always || options.ForceReplace || len(options.ForceReplaceOnly) > 0 { // what others add is no drift
+	if d.ForceRevision || options.Always || options.ForceReplace || len(options.ForceReplaceOnly) > 0 { // what others add does not count as drift
 		return nil
 	}
-	r, v := c.monitor.unchanged(ctx, key)
-	// The verdict is by the client's rules for readiness, and says nothing of an empty namespace.
+	r, checked := c.monitor.unchanged(ctx, key)
+	// The check went by the client's rules for readiness.
 	ownRules := options.Readiness.RuleSet != "" || len(options.Readiness.Rules) > 0
-	if v == nil || waits && (ownRules || !v.state.Ready) || options.CreateNamespace && v.state.Key.StorageNamespace != "" {
+	if checked == nil || waits && (ownRules || !checked.state.Ready) {
 		return nil
 	}
-	record, err := v.record.unpack()
+	record, err := checked.record.unpack()
 	if err != nil {
 		return nil
 	}
-	h := &history.History{Key: v.state.Key, Owning: []*release.Release{record}, Entries: []storage.Entry{{Revision: record.Revision, Status: record.Status}}}
-	d.Cluster, d.UnchangedOnly, d.Options.Explain = r.cluster(v), true, false
-	state, err := d.State(ctx, h)
-	if err != nil || state == nil || len(state.CRDs) > 0 || !r.holds(ctx, v) {
+	h := &history.History{Key: checked.state.Key, Owning: []*release.Release{record}, Entries: []storage.Entry{{Revision: record.Revision, Status: record.Status}}}
+	if d.Source, err = resolveSource(ctx, d.Source, h); err != nil {
 		return nil
 	}
-	p := newPlan(ctx, state, &plan.Plan{History: h, Warnings: slices.Concat(v.state.Drift.Warnings, state.Warnings)})
-	p.basis, p.objects, p.Unchanged, p.cluster.Server = v.versions, v.wanted, len(v.wanted), c.server
+	apisWatched := mayAskAboutAPIs(record) || record.Inputs.Source == d.Source.Digest()
+	d.Cluster, d.UnchangedOnly, d.Options.Explain = r.cluster(checked, apisWatched), true, false
+	state, err := d.State(ctx, h)
+	if err != nil || state == nil || len(state.CRDs) > 0 || !r.isCurrent(ctx, checked) {
+		return nil
+	}
+	p := newPlan(ctx, state, &plan.Plan{History: h, Warnings: slices.Concat(checked.state.Drift.Warnings, state.Warnings)})
+	p.basis, p.objects, p.Unchanged, p.cluster.Server = checked.versions, checked.wanted, len(checked.wanted), c.server
 	return p
 }
 
@@ -88,21 +92,25 @@ func (p *packedRecord) unpack() (*release.Release, error) {
 }
 
 // watchedCluster is what rendering reads of a cluster. It makes a request only
-// where the watches cannot show that the last answer still holds.
+// where the watches cannot show that the last answer is still right.
 type watchedCluster struct {
 	client        *Client
 	objects       *informer.Subscription
 	lookups       *lookupAnswers
 	allNamespaces bool
+	// apisWatched says that objects follows the APIs if the source may ask about them.
+	apisWatched bool
 }
 
-func (r *watchedRelease) cluster(v *verdict) watchedCluster {
-	return watchedCluster{r.monitor.client, v.objects, r.lookups, r.records.namespace == ""}
+func (r *watchedRelease) cluster(checked *checkResult, apisWatched bool) watchedCluster {
+	return watchedCluster{r.monitor.client, checked.objects, r.lookups, r.records.namespace == "", apisWatched}
 }
 
-// prefetch asks what the next Deploy will. That reports whatever fails.
+// prefetch makes the requests that the next Deploy would. That Deploy reports any failure.
 func (c watchedCluster) prefetch(ctx context.Context, r *release.Release) {
-	_ = c.client.api.LoadDiscoverySince(ctx, c.objects.APIsChangedAt())
+	if since, known := c.objects.APIsChangedAt(); known {
+		_ = c.client.api.LoadDiscoverySince(ctx, since)
+	}
 	queries := slices.Clone(r.Inputs.Lookups)
 	for _, q := range r.Inputs.OwnLookups {
 		queries = append(queries, q.Lookup)
@@ -113,12 +121,20 @@ func (c watchedCluster) prefetch(ctx context.Context, r *release.Release) {
 }
 
 func (c watchedCluster) Discover(ctx context.Context) (*apply.APIs, error) {
-	apis, err := c.client.api.DiscoverSince(ctx, c.objects.APIsChangedAt())
+	since, known := c.objects.APIsChangedAt()
+	if !known || !c.apisWatched {
+		return c.client.cluster.Discover(ctx)
+	}
+	apis, err := c.client.api.DiscoverSince(ctx, since)
 	return (*apply.APIs)(apis), err
 }
 
 func (c watchedCluster) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (apply.Resource, error) {
-	served, known := c.client.api.ResolveSince(ctx, gvk, c.objects.APIsChangedAt())
+	since, known := c.objects.APIsChangedAt()
+	if !known || !c.apisWatched {
+		return c.client.cluster.Resolve(ctx, gvk)
+	}
+	served, known := c.client.api.ResolveSince(ctx, gvk, since)
 	switch {
 	case !known:
 		return c.client.cluster.Resolve(ctx, gvk)
@@ -158,6 +174,9 @@ type lookupKey struct {
 type lookupAnswer struct {
 	objects []byte // as JSON
 	reads   *informer.Subscription
+	// finishedWrites is the monitor's count before the read. The watches may not show a
+	// later write yet, and one release often looks up what another has just deployed.
+	finishedWrites uint64
 }
 
 const (
@@ -174,7 +193,8 @@ func (a *lookupAnswers) get(ctx context.Context, key lookupKey, allNamespaces bo
 	answer := a.answers[key]
 	a.mu.Unlock()
 	var trees []map[string]any
-	if answer.reads.State() == informer.Unchanged && kubejson.Unmarshal(answer.objects, &trees) == nil {
+	finishedWrites := a.client.monitor.finishedWrites.Load()
+	if answer.finishedWrites == finishedWrites && answer.reads.State() == informer.Unchanged && kubejson.Unmarshal(answer.objects, &trees) == nil {
 		for _, tree := range trees {
 			objects = append(objects, &unstructured.Unstructured{Object: tree})
 		}
@@ -195,7 +215,7 @@ func (a *lookupAnswers) get(ctx context.Context, key lookupKey, allNamespaces bo
 	if err == nil && len(text) <= maxAnswerBytes {
 		ctx, cancel := context.WithTimeout(ctx, subscribeWait)
 		defer cancel()
-		a.keep(key, lookupAnswer{text, cluster.reads.Subscribe(ctx, informer.Options{AllNamespaces: allNamespaces})}).Close()
+		a.keep(key, lookupAnswer{text, cluster.reads.Subscribe(ctx, informer.Options{AllNamespaces: allNamespaces}), finishedWrites}).Close()
 	}
 	return objects, nil
 }

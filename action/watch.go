@@ -94,7 +94,7 @@ func (c *Client) Watch(ctx context.Context, opts WatchOptions, handle func(Watch
 	}
 	w := c.monitor.add(opts)
 	defer c.monitor.remove(w)
-	told := map[release.Key]toldState{}
+	reported := map[release.Key]reportedState{}
 	for {
 		select {
 		case <-ctx.Done():
@@ -107,9 +107,9 @@ func (c *Client) Watch(ctx context.Context, opts WatchOptions, handle func(Watch
 				break
 			}
 			var events []WatchEvent
-			events, told[next.location] = next.events(told[next.location])
+			events, reported[next.location] = next.events(reported[next.location])
 			if next.last {
-				delete(told, next.location)
+				delete(reported, next.location)
 			}
 			for _, e := range events {
 				if ctx.Err() == nil {
@@ -142,23 +142,24 @@ func (o WatchOptions) validate() error {
 // notice is a release's latest state, on its way to one call of Watch.
 type notice struct {
 	location release.Key
-	*verdict
+	*checkResult
 	// appeared says that the release was selected after the call had begun, and
 	// last that it no longer is.
 	appeared, last bool
 }
 
-// toldState is what a call of Watch has last been told of a release.
-type toldState struct {
+// reportedState is what a call of Watch last reported of a release.
+type reportedState struct {
 	checked  bool
 	revision revisionStamp
 	drift    driftStamp
+	drifted  bool // stays set while a revision is pending or failed
 	ready    bool
 	failure  string
 }
 
 // events returns what has changed since was, and the state that they lead to.
-func (n notice) events(was toldState) (events []WatchEvent, now toldState) {
+func (n notice) events(was reportedState) (events []WatchEvent, now reportedState) {
 	add := func(kind WatchEventType, format string, args ...any) {
 		e := n.state
 		e.Type, e.Message = kind, fmt.Sprintf(format, args...)
@@ -172,7 +173,7 @@ func (n notice) events(was toldState) (events []WatchEvent, now toldState) {
 		was.failure = err.Error()
 		return events, was
 	}
-	now = toldState{checked: true, revision: n.revision, drift: n.drift, ready: n.state.Ready}
+	now = reportedState{checked: true, revision: n.revision, drift: n.drift, drifted: n.drift != driftStamp{}, ready: n.state.Ready}
 	if key == (release.Key{}) { // the records can be listed again
 		return nil, now
 	}
@@ -183,14 +184,15 @@ func (n notice) events(was toldState) (events []WatchEvent, now toldState) {
 		add(ReleaseRevised, "%s was changed by another tool, and %s", key, n.describeRevision())
 	}
 	switch {
-	case now.drift == was.drift || n.state.Drift == nil:
-	case !n.state.Drift.Empty():
+	case n.state.Drift == nil:
+		now.drifted = was.drifted && n.state.Revision > 0
+	case now.drifted && now.drift != was.drift:
 		var objects []string
 		for _, o := range n.state.Drift.Objects {
 			objects = append(objects, o.Object.String())
 		}
 		add(ReleaseDrifted, "%s has drifted: %s", key, strings.Join(objects, ", "))
-	default:
+	case was.drifted && !now.drifted:
 		add(ReleaseRestored, "%s no longer drifts", key)
 	}
 	switch {

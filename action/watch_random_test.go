@@ -96,7 +96,7 @@ func (u *unreliableWatches) end(expire, refuseMore bool) {
 	}
 }
 
-func (u *unreliableWatches) mend() {
+func (u *unreliableWatches) resume() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.refused = false; u.held != nil {
@@ -183,10 +183,10 @@ func driftByKind(drift *action.Drift) map[string]string {
 	return found
 }
 
-// converge waits until the last event of each release tells the truth.
+// converge waits until the last event of each release matches the cluster.
 func (w *world) converge() {
 	w.Helper()
-	w.watches.mend()
+	w.watches.resume()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		w.mu.Lock()
 		reported := maps.Clone(w.reported)
@@ -313,7 +313,7 @@ func TestAnIdleWatchMakesNoRequestButItsWatches(t *testing.T) {
 }
 
 func TestAWatchThatIsBrokenOrSilentProvesNothing(t *testing.T) {
-	for name, spoil := range map[string]func(*world){
+	for name, disrupt := range map[string]func(*world){
 		"broken":  func(w *world) { w.watches.end(false, true) },
 		"expired": func(w *world) { w.watches.end(true, true) },
 		"silent":  func(w *world) { w.watches.delay(); time.Sleep(70*time.Second + time.Millisecond) },
@@ -321,7 +321,7 @@ func TestAWatchThatIsBrokenOrSilentProvesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inMemory(t, func(w *world) {
 				w.run(func() {
-					spoil(w)
+					disrupt(w)
 					synctest.Wait()
 					w.edit("a", "ConfigMap", "edited")
 					if result := w.deploy("a"); len(result.Changes) != 1 {

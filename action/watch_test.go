@@ -70,10 +70,9 @@ func (w *watching) expect(kind action.WatchEventType) action.WatchEvent {
 
 // requests returns those that fn makes, other than watches.
 func (r *rig) requests(fn func()) []faults.Request {
-	notWatch := func(q faults.Request) bool { return !q.IsWatch() }
-	before := len(r.in.Requests(notWatch))
+	before := len(r.in.Requests(isNoWatch))
 	fn()
-	return r.in.Requests(notWatch)[before:]
+	return r.in.Requests(isNoWatch)[before:]
 }
 
 // becomesFree waits until a Deploy and a Drift make no request, as they must once
@@ -297,7 +296,9 @@ func TestTenantsShareDiscoveryAndNoData(t *testing.T) {
 	if allowed := 1 + int(time.Since(start)/(2*time.Second)); discoveries > allowed {
 		t.Errorf("20 tenants asked for discovery %d times", discoveries)
 	}
-	if _, err := r.client.As(rest.ImpersonationConfig{}, action.Options{}); !errors.Is(err, action.ErrInvalidOptions) {
-		t.Errorf("with no user: %v", err)
+	for _, name := range []string{"", " "} {
+		if _, err := r.client.As(rest.ImpersonationConfig{UserName: name}, action.Options{}); !errors.Is(err, action.ErrInvalidOptions) {
+			t.Errorf("with the user %q: %v", name, err)
+		}
 	}
 }

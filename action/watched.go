@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/client-go/util/flowcontrol"
+
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
 	"github.com/fairlead-sdk/fairlead/action/internal/informer"
 	"github.com/fairlead-sdk/fairlead/internal/retry"
@@ -22,25 +24,25 @@ type watchedRelease struct {
 	stop    context.CancelFunc
 	done    chan struct{}
 	wake    chan struct{}
-	// hurry takes a channel to close once any check that is due has been made.
-	hurry chan chan struct{}
+	// checkNow takes a channel to close once any check that is due has been made or postponed.
+	checkNow chan chan struct{}
 
 	// monitor.mu guards these.
 	watchers []*watcher
-	// verdict is nil until the first check, and from a write of the client's until the next.
-	verdict *verdict
+	// result is nil until the first check, and from a write of the client's until the next.
+	result *checkResult
 	// requested counts the requests for a check. One that was made during a check
-	// makes its result void.
+	// invalidates its result.
 	requested int
 	// repairs counts the client's operations that changed objects, after which the
-	// same drift as before is news.
+	// same drift as before is reported again.
 	repairs int
 }
 
 func (m *monitor) startRelease(key release.Key, records *recordWatch) *watchedRelease {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &watchedRelease{monitor: m, key: key, records: records, stop: stop, done: make(chan struct{}),
-		wake: make(chan struct{}, 1), hurry: make(chan chan struct{}), lookups: &lookupAnswers{client: m.client}}
+		wake: make(chan struct{}, 1), checkNow: make(chan chan struct{}), lookups: &lookupAnswers{client: m.client}}
 	go r.run(ctx)
 	return r
 }
@@ -53,7 +55,7 @@ func (r *watchedRelease) requestCheck() {
 
 func (r *watchedRelease) run(ctx context.Context) {
 	defer close(r.done)
-	var last *verdict
+	var last *checkResult
 	defer func() { last.close(); r.lookups.clear(true) }()
 	select {
 	case <-r.records.started:
@@ -62,10 +64,16 @@ func (r *watchedRelease) run(ctx context.Context) {
 	}
 	poll, backoff := time.NewTimer(r.monitor.poll), retry.Exponential(min(time.Second, r.monitor.poll), r.monitor.poll)
 	defer poll.Stop()
+	limiter := flowcontrol.NewTokenBucketRateLimiter(float32(1/checkInterval.Seconds()), checkBurst)
 	var waiting chan struct{}
 	for polling := false; ctx.Err() == nil; {
-		if r.isDue(last, polling) {
-			next := r.checkInTurn(ctx, last, &waiting)
+		var postponed <-chan time.Time
+		switch {
+		case !r.isDue(last, polling):
+		case !polling && !limiter.TryAccept():
+			postponed = time.After(checkInterval)
+		default:
+			next := r.checkAndPublish(ctx, last, &waiting)
 			last.close()
 			if last = next; last != nil && last.state.Err != nil {
 				poll.Reset(backoff.NextBackOff())
@@ -80,7 +88,8 @@ func (r *watchedRelease) run(ctx context.Context) {
 		polling, waiting = false, nil
 		select {
 		case <-r.wake:
-		case waiting = <-r.hurry:
+		case <-postponed:
+		case waiting = <-r.checkNow:
 		case <-poll.C:
 			polling = true
 			poll.Reset(r.monitor.poll)
@@ -91,7 +100,7 @@ func (r *watchedRelease) run(ctx context.Context) {
 
 // isDue reports whether the release needs a check. polling says that the poll
 // interval has passed.
-func (r *watchedRelease) isDue(last *verdict, polling bool) bool {
+func (r *watchedRelease) isDue(last *checkResult, polling bool) bool {
 	m := r.monitor
 	m.mu.Lock()
 	writing, requested, entries, unlisted := m.writing[r.key.Location()] > 0, r.requested, r.records.histories[r.key.Location()], r.records.err != nil
@@ -101,8 +110,8 @@ func (r *watchedRelease) isDue(last *verdict, polling bool) bool {
 		return false
 	case last == nil || last.requested != requested:
 		return true
-	case !endsWith(last.versions, entries) && !slices.Equal(history.VersionsOf(entries), last.watched):
-		return true // if the watch shows what it did before the check, it is only behind
+	case !endsWith(last.versions, entries) && (polling || !slices.Equal(history.VersionsOf(entries), last.watched)):
+		return true // a watch that shows what it did before the check is probably only behind
 	case last.state.Err != nil || unlisted:
 		return polling
 	case last.objects == nil:
@@ -121,15 +130,15 @@ func endsWith(versions []history.Version, entries []storage.Entry) bool {
 	return slices.Equal(versions[len(versions)-len(entries):], history.VersionsOf(entries))
 }
 
-// checkInTurn waits for its turn, unless a caller is waiting, then checks the release
-// and tells the watchers. It returns nil only if ctx has ended.
-func (r *watchedRelease) checkInTurn(ctx context.Context, last *verdict, waiting *chan struct{}) *verdict {
+// checkAndPublish checks the release, and queues the result for the watchers. Unless a
+// caller is waiting, it first waits for a free slot. It returns nil only if ctx has ended.
+func (r *watchedRelease) checkAndPublish(ctx context.Context, last *checkResult, waiting *chan struct{}) *checkResult {
 	m, location := r.monitor, r.key.Location()
 	if *waiting == nil {
 		select {
 		case m.checks <- struct{}{}:
 			defer func() { <-m.checks }()
-		case *waiting = <-r.hurry:
+		case *waiting = <-r.checkNow:
 		case <-ctx.Done():
 			return nil
 		}
@@ -138,72 +147,72 @@ func (r *watchedRelease) checkInTurn(ctx context.Context, last *verdict, waiting
 	requested, watched := r.requested, history.VersionsOf(r.records.histories[location])
 	m.mu.Unlock()
 
-	v := r.check(ctx, last)
-	v.requested, v.watched = requested, watched
+	checked := r.check(ctx, last)
+	checked.requested, checked.watched = requested, watched
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if ctx.Err() != nil || r.requested != requested || m.writing[location] > 0 {
-		return v
+		return checked
 	}
 	own, wrote := m.written[location]
-	v.own = wrote && (own.revisionStamp == v.revision || own.mayBeGone && v.state.Revision == 0)
-	if !v.own && v.state.Err == nil {
+	checked.own = wrote && (own.revisionStamp == checked.revision || own.mayBeGone && checked.state.Revision == 0)
+	if !checked.own && checked.state.Err == nil {
 		delete(m.written, location)
 	}
-	if v.drift.sum != 0 {
-		v.drift.repairs = r.repairs
+	if checked.drift.sum != 0 {
+		checked.drift.repairs = r.repairs
 	}
-	r.verdict = v
+	r.result = checked
 	for _, w := range slices.Clone(r.watchers) {
 		member := w.releases[location]
-		w.tell(notice{location: location, verdict: v, appeared: member.appeared, last: member.leaving})
+		w.enqueue(notice{location: location, checkResult: checked, appeared: member.appeared, last: member.leaving})
 		if member.leaving {
 			m.leave(w, location)
 		}
 	}
-	return v
+	return checked
 }
 
-// checkWait bounds how long an operation waits for a check, in the hope of
-// needing no requests of its own.
+// checkWait bounds how long an operation waits for a check, which may save it
+// requests of its own.
 const checkWait = 2 * time.Second
 
-// unchanged returns a watched release's verdict if it found nothing to write, and the
+// unchanged returns a watched release's last check if it found nothing to write, and the
 // watches show that no object has changed since. It waits for a check that is due.
-func (m *monitor) unchanged(ctx context.Context, key release.Key) (*watchedRelease, *verdict) {
+func (m *monitor) unchanged(ctx context.Context, key release.Key) (*watchedRelease, *checkResult) {
 	m.mu.Lock()
 	r := m.releases[key.Location()]
 	m.mu.Unlock()
 	if r == nil {
 		return nil, nil
 	}
-	v := r.latest()
-	if v == nil || v.objects.State() == informer.Changed {
-		r.await(ctx)
-		v = r.latest()
+	checked := r.latest()
+	if checked == nil || checked.objects.State() == informer.Changed {
+		r.waitForCheck(ctx)
+		checked = r.latest()
 	}
-	sameKey := v != nil && (key == r.key || key.StoredIn(key.Location().Namespace) == v.state.Key)
-	if !sameKey || v.record == nil || v.objects.State() != informer.Unchanged {
+	sameKey := checked != nil && (key == r.key || key.StoredIn(key.Location().Namespace) == checked.state.Key)
+	if !sameKey || checked.record == nil || checked.objects.State() != informer.Unchanged {
 		return nil, nil
 	}
-	return r, v
+	return r, checked
 }
 
-func (r *watchedRelease) latest() *verdict {
+func (r *watchedRelease) latest() *checkResult {
 	r.monitor.mu.Lock()
 	defer r.monitor.mu.Unlock()
-	return r.verdict
+	return r.result
 }
 
-// await has a check that is due made at once.
-func (r *watchedRelease) await(ctx context.Context) {
+// waitForCheck starts a check that is due, and waits for it.
+func (r *watchedRelease) waitForCheck(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, checkWait)
 	defer cancel()
 	checked := make(chan struct{})
-	for hurry := r.hurry; ; hurry = nil {
+	for checkNow := r.checkNow; ; checkNow = nil {
 		select {
-		case hurry <- checked:
+		case checkNow <- checked:
 			continue
 		case <-checked:
 		case <-r.done:
@@ -213,9 +222,9 @@ func (r *watchedRelease) await(ctx context.Context) {
 	}
 }
 
-// holds is the last step before v is taken for the truth. It asks the store
-// where the records are not being watched.
-func (r *watchedRelease) holds(ctx context.Context, v *verdict) bool {
+// isCurrent reports whether nothing has changed since a check. It asks the store if
+// the records are not being watched.
+func (r *watchedRelease) isCurrent(ctx context.Context, checked *checkResult) bool {
 	m := r.monitor
 	m.mu.Lock()
 	current, entries := r.records.current, r.records.histories[r.key.Location()]
@@ -226,5 +235,5 @@ func (r *watchedRelease) holds(ctx context.Context, v *verdict) bool {
 			return false
 		}
 	}
-	return ctx.Err() == nil && endsWith(v.versions, entries) && v.objects.State() == informer.Unchanged && r.latest() == v
+	return ctx.Err() == nil && endsWith(checked.versions, entries) && checked.objects.State() == informer.Unchanged && r.latest() == checked
 }

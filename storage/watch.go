@@ -16,7 +16,7 @@ type Watcher interface {
 	Watch(ctx context.Context, namespace string, poll time.Duration, handle func(Update))
 }
 
-// Update is what a [Watcher] has learnt.
+// Update reports changes to records, and the state of a [Watcher]'s watch.
 type Update struct {
 	// Histories has the revisions of each release that has changed, oldest first,
 	// by its location. They are empty for a release that is gone.

@@ -107,7 +107,7 @@ func impersonating(client *http.Client, user rest.ImpersonationConfig) *http.Cli
 // limit and discovery, which c's own user goes on asking for, and nothing else.
 func (c *Client) As(user rest.ImpersonationConfig, opts Options) (*Client, error) {
 	switch {
-	case user.UserName == "":
+	case strings.TrimSpace(user.UserName) == "": // an empty header would impersonate nobody
 		return nil, errors.New("the user to impersonate has no UserName")
 	case opts.HTTPClient != nil:
 		return nil, errors.New("a client that shares connections cannot have an HTTPClient of its own")

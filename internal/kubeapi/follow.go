@@ -12,14 +12,14 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/retry"
 )
 
-// Metadata is what a [Follower] is told of every object.
+// Metadata is what a [Follower] receives of every object.
 type Metadata struct {
 	Name, Namespace, ResourceVersion string
 	Labels                           map[string]string
 	CreationTimestamp                time.Time
 }
 
-// FollowState says how far a [Follower] can trust what it has been told.
+// FollowState says whether what a [Follower] has received is up to date.
 type FollowState int
 
 const (
@@ -27,14 +27,14 @@ const (
 	Starting FollowState = iota
 	// Current means that a watch is open, and that no change before it was missed.
 	Current
-	// Delayed means that changes will be told, but late: a watch is being opened,
-	// or lists stand in for one that is not allowed.
+	// Delayed means that changes will arrive, but late: a watch is being opened,
+	// or lists replace one that is not allowed.
 	Delayed
 	// Failing means that the objects cannot be listed.
 	Failing
 )
 
-// Follower is told of the objects of a collection, one call at a time.
+// Follower receives the objects of a collection, one call at a time.
 type Follower interface {
 	// Listed gives all the objects that there are.
 	Listed(objects []Metadata)
@@ -82,7 +82,7 @@ type following struct {
 	*Client
 	collection Collection
 	to         Follower
-	// version is where the next watch goes on.
+	// version is where the next watch resumes.
 	version string
 	// silent says that the last watch hung, so the next must show that it does not.
 	silent bool

@@ -73,7 +73,7 @@ func (d Deploy) State(ctx context.Context, h *history.History) (*State, error) {
 			return s, err
 		}
 	}
-	if d.UnchangedOnly && (current == nil || !sameSettings(current, next) || current.Inputs.Digest != "" && !d.AlwaysRender) {
+	if d.UnchangedOnly && (current == nil || !sameSettings(current, next)) {
 		return nil, nil
 	}
 	in.Draws = new(render.Draws)

@@ -26,14 +26,14 @@ type Informer struct {
 
 	mu      sync.Mutex
 	watches map[watchKey]*watch
-	// clock counts the changes that all watches have seen.
+	// clock counts the changes and lists that all watches have seen.
 	clock uint64
 	// relisted is when a watch last had to list again, as it must after the server
 	// has restarted.
 	relisted time.Time
 }
 
-// Digest sums up all that matters of an object. It is asked only about kinds
+// Digest hashes the parts of an object that matter. It is called only for kinds
 // whose status changes often, and 0 means that every change matters.
 type Digest func(context.Context, *unstructured.Unstructured) uint64
 
@@ -86,14 +86,17 @@ type watch struct {
 	entries     map[objectKey]entry // nil until the first list
 	subscribers map[objectKey][]*Subscription
 	changedAt   time.Time
+	// listed is the informer's clock at the last list, and relisted that at the last
+	// one but for the first.
+	listed, relisted uint64
 }
 
-// acquire returns the watch of a kind, and starts it if need be. One of all
-// namespaces serves each of them.
+// acquire returns the watch of a kind, and starts it if necessary. A working watch of
+// all namespaces serves each of them.
 func (in *Informer) acquire(kind kubeapi.Served, namespace string) *watch {
 	gvk := kind.GroupVersionKind()
 	key := watchKey{kind: gvk.GroupKind()}
-	if in.watches[key] == nil && kind.Namespaced {
+	if all := in.watches[key]; kind.Namespaced && (all == nil || all.state == kubeapi.Failing) {
 		key.namespace = namespace
 	}
 	w := in.watches[key]
@@ -129,11 +132,17 @@ func (w *watch) Listed(objects []kubeapi.Metadata) {
 	in := w.informer
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if w.changedAt = time.Now(); w.entries != nil {
-		in.relisted = w.changedAt
+	in.clock++
+	w.changedAt, w.listed = time.Now(), in.clock
+	if w.entries == nil {
+		w.entries = map[objectKey]entry{}
 	} else {
-		in.clock++
-		w.entries = map[objectKey]entry{{}: {changed: in.clock}}
+		in.relisted, w.relisted = w.changedAt, in.clock
+	}
+	for _, subscribers := range w.subscribers {
+		for _, s := range subscribers {
+			s.notify()
+		}
 	}
 	listed := make(map[objectKey]bool, len(objects))
 	for _, m := range objects {
@@ -156,7 +165,7 @@ func (w *watch) Changed(m kubeapi.Metadata, event kubeapi.WatchEvent) {
 	var version, digest uint64
 	if !event.Deleted() {
 		version = in.version(key, m.ResourceVersion)
-		if w.whole {
+		if w.whole && w.hasSubscribers(key) {
 			if tree, err := kubeapi.DecodeTree(event.Object); err == nil {
 				digest = in.digest(w.ctx, &unstructured.Unstructured{Object: tree})
 			}
@@ -166,6 +175,12 @@ func (w *watch) Changed(m kubeapi.Metadata, event kubeapi.WatchEvent) {
 	defer in.mu.Unlock()
 	w.changedAt = time.Now().Add(discoveryLag)
 	w.set(key, version, digest)
+}
+
+func (w *watch) hasSubscribers(key objectKey) bool {
+	w.informer.mu.Lock()
+	defer w.informer.mu.Unlock()
+	return len(w.subscribers[key]) > 0
 }
 
 // set records an object's version, or 0 if it is gone, and wakes its subscribers.

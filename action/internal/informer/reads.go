@@ -11,7 +11,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 )
 
-// Reads collects what an answer was worked out from. It is safe for concurrent use.
+// Reads collects the reads that a result depends on. It is safe for concurrent use.
 type Reads struct {
 	informer *Informer
 	since    uint64 // the informer's clock before the first read
@@ -35,7 +35,7 @@ func (in *Informer) Begin() *Reads {
 	return &Reads{informer: in, since: in.clock}
 }
 
-// Incomplete notes that the answer depends on something that no watch can show.
+// Incomplete notes that the result depends on something that no watch can show.
 func (r *Reads) Incomplete() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

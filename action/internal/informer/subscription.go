@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/kubeapi"
 )
 
@@ -43,7 +44,7 @@ const startLimit = 5 * time.Second
 // started or failed. The result must be closed.
 func (r *Reads) Subscribe(ctx context.Context, opts Options) *Subscription {
 	in := r.informer
-	s := &Subscription{informer: in, since: r.since, incomplete: r.incomplete || len(r.reads) == 0, wake: opts.Wake}
+	s := &Subscription{informer: in, since: r.since, incomplete: r.incomplete, wake: opts.Wake}
 	in.mu.Lock()
 	s.objects = make([]subscribed, len(r.reads))
 	for i, found := range r.reads {
@@ -119,7 +120,7 @@ const (
 	Unproven
 	// Unwatched means that only reading again can show a change.
 	Unwatched
-	// Changed means that an object has changed since the reads began.
+	// Changed means that an object has, or may have, changed since the reads began.
 	Changed
 )
 
@@ -146,11 +147,16 @@ func (o subscribed) state(since uint64) State {
 	if !present { // any change that the watch has seen may have been its deletion
 		e.changed = w.entries[objectKey{}].changed
 	}
-	// What the watch saw before the read began cannot be newer than the read.
-	newer := e.changed > since
+	// What the watch saw before the read began cannot be newer than the read. A later list
+	// can, even if it found nothing new: an object may have come and gone before it.
+	newer := max(e.changed, w.listed) > since
 	same := e.version == o.version || newer && o.digest != 0 && e.digest == o.digest
 	switch {
 	case !same && newer:
+		return Changed
+	case w.relisted > since && kinds.RoleOf(w.key.kind) == kinds.Custom:
+		// The server ends the watch when the CRD changes. Objects then read differently,
+		// by its defaults and pruning, though their resourceVersion is the same.
 		return Changed
 	case w.state == kubeapi.Starting || w.state == kubeapi.Failing:
 		return Unwatched
@@ -160,24 +166,16 @@ func (o subscribed) state(since uint64) State {
 	return Unchanged
 }
 
-// APIsChangedAt returns the time after which an answer to discovery is known to be
-// right, or else is as recent as any caller gets one. Without [Options.APIs] that
-// covers only the server's version.
-func (s *Subscription) APIsChangedAt() time.Time {
-	recently := time.Now().Add(-kubeapi.DiscoverFor)
+// APIsChangedAt returns the time after which an answer to discovery is still right,
+// if the watches can tell. Without [Options.APIs] that covers only the server's version.
+func (s *Subscription) APIsChangedAt() (at time.Time, known bool) {
 	s.informer.mu.Lock()
 	defer s.informer.mu.Unlock()
-	at := s.informer.relisted
+	at, known = s.informer.relisted, len(s.objects)+len(s.apis) > 0
 	for _, w := range s.apis {
-		if w.state != kubeapi.Current {
-			return recently
-		}
-		if w.changedAt.After(at) {
+		if known = known && w.state == kubeapi.Current; w.changedAt.After(at) {
 			at = w.changedAt
 		}
 	}
-	if at.After(time.Now()) { // discovery may not show the last change yet
-		return time.Now()
-	}
-	return at
+	return at, known && !at.After(time.Now()) // until then, discovery may not show the last change
 }

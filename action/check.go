@@ -21,16 +21,16 @@ import (
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
-// verdict is what one check of a watched release found. It is not changed once
-// the watchers have it.
-type verdict struct {
+// checkResult is what one check of a watched release found. It is not changed once
+// it has been published.
+type checkResult struct {
 	state    WatchEvent // without Type and Message
 	revision revisionStamp
 	drift    driftStamp
 	// own says that this client wrote the revision.
 	own bool
 
-	// versions are the records that it rests on, and objects the rest. objects is
+	// versions are the records that it read, and objects all else. objects is
 	// nil unless the newest revision is deployed.
 	versions []history.Version
 	objects  *informer.Subscription
@@ -61,32 +61,32 @@ type driftStamp struct {
 	repairs int
 }
 
-func (v *verdict) close() {
-	if v != nil {
-		v.objects.Close()
+func (checked *checkResult) close() {
+	if checked != nil {
+		checked.objects.Close()
 	}
 }
 
-// errHistoryMoved says that what a check found may be another tool's upgrade.
-var errHistoryMoved = errors.New("its history keeps changing")
+// errHistoryChanged says that what a check found may be another tool's upgrade.
+var errHistoryChanged = errors.New("its history keeps changing")
 
 // check reads a release and compares it with the cluster.
-func (r *watchedRelease) check(ctx context.Context, last *verdict) *verdict {
+func (r *watchedRelease) check(ctx context.Context, last *checkResult) *checkResult {
 	const tries = 5
 	for try := 1; ; try++ {
-		v := &verdict{state: WatchEvent{Key: r.key}}
-		err := r.fill(ctx, v, last)
-		if errors.Is(err, errHistoryMoved) && try < tries {
+		checked := &checkResult{state: WatchEvent{Key: r.key}}
+		err := r.fill(ctx, checked, last)
+		if errors.Is(err, errHistoryChanged) && try < tries {
 			continue
 		}
 		if err != nil {
-			v.state = WatchEvent{Key: v.state.Key, Err: fmt.Errorf("checking release %s: %w", r.key, err)}
+			checked.state = WatchEvent{Key: checked.state.Key, Err: fmt.Errorf("checking release %s: %w", r.key, err)}
 		}
-		return v
+		return checked
 	}
 }
 
-func (r *watchedRelease) fill(ctx context.Context, v, last *verdict) error {
+func (r *watchedRelease) fill(ctx context.Context, checked, last *checkResult) error {
 	c := r.monitor.client
 	reads := r.monitor.objects.Begin()
 	h, err := c.load(ctx, request{key: r.key})
@@ -94,11 +94,11 @@ func (r *watchedRelease) fill(ctx context.Context, v, last *verdict) error {
 		return err
 	}
 	newest := h.Last()
-	v.state.Key, v.state.Revision, v.state.Status = h.Key, newest.Revision, newest.Status
-	v.versions, v.revision = h.Versions(), revisionStamp{revision: newest.Revision, status: newest.Status}
+	checked.state.Key, checked.state.Revision, checked.state.Status = h.Key, newest.Revision, newest.Status
+	checked.versions, checked.revision = h.Versions(), revisionStamp{revision: newest.Revision, status: newest.Status}
 	if record := h.Loaded(newest.Revision); record != nil {
-		if v.revision.deployed = stampOf(record).deployed; record.Status != newest.Status && h.HasChanged(ctx) {
-			return errHistoryMoved
+		if checked.revision.deployed = stampOf(record).deployed; record.Status != newest.Status && h.HasChanged(ctx) {
+			return errHistoryChanged
 		}
 	}
 	current := h.Current()
@@ -110,50 +110,65 @@ func (r *watchedRelease) fill(ctx context.Context, v, last *verdict) error {
 		return err
 	}
 	secrets := secretsOf(h, state, compared)()
-	if v.state.Drift = driftReport(state, compared, secrets, false); !v.state.Drift.Empty() {
+	if checked.state.Drift = driftReport(state, compared, secrets, false); !checked.state.Drift.Empty() {
 		if h.HasChanged(ctx) {
-			return errHistoryMoved
+			return errHistoryChanged
 		}
-		v.drift.sum = driftSum(v.state.Drift, compared)
+		checked.drift.sum = driftSum(checked.state.Drift, compared)
 	}
-	settled := v.state.Drift.Empty() && h.Consistent() && len(compared.Left) == 0
+	upToDate := checked.state.Drift.Empty() && h.Consistent() && len(compared.Left) == 0
 	for _, o := range compared.Objects {
-		if settled = settled && !o.Changes() && o.Refusal == nil; o.Role != plan.Wanted {
+		if o.Changes() || o.Refusal != nil {
+			upToDate = false
+		}
+		if o.Role != plan.Wanted {
 			continue
 		}
-		status, err := c.statusOf(ctx, state, o)
+		var status apply.Status
+		err := catchPanic(func() (err error) { status, err = c.statusOf(ctx, state, o); return err })
 		if err != nil {
 			return err
 		}
-		if v.wanted = append(v.wanted, o.Ref); status.State != apply.Ready {
-			v.state.NotReady = append(v.state.NotReady, redact.Fields(secrets, status))
+		if checked.wanted = append(checked.wanted, o.Ref); status.State != apply.Ready {
+			checked.state.NotReady = append(checked.state.NotReady, redact.Fields(secrets, status))
 		}
 	}
-	v.state.Ready = len(v.state.NotReady) == 0
+	checked.state.Ready = len(checked.state.NotReady) == 0
 
 	scope := informer.Options{AllNamespaces: r.records.namespace == "", APIs: mayAskAboutAPIs(current), Wake: r.wake}
-	v.objects = reads.Subscribe(ctx, scope)
-	sameRecords := last != nil && slices.Equal(last.versions, v.versions)
+	checked.objects = reads.Subscribe(ctx, scope)
+	sameRecords := last != nil && slices.Equal(last.versions, checked.versions)
 	if !sameRecords {
 		r.lookups.clear(false)
 	}
-	if !settled {
+	if !upToDate {
 		return nil
 	}
 	if sameRecords && last.record != nil {
-		v.record = last.record
+		checked.record = last.record
 	} else {
-		v.record = pack(current)
+		checked.record = pack(current)
 	}
-	r.cluster(v).prefetch(ctx, current)
+	r.cluster(checked, true).prefetch(ctx, current)
 	return nil
+}
+
+// catchPanic is for calling the caller's readiness functions in a goroutine where the
+// caller cannot recover.
+func catchPanic(fn func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("a readiness function panicked: %v", value)
+		}
+	}()
+	return fn()
 }
 
 // mayAskAboutAPIs reports whether deploying a revision again may depend on which
 // kinds the cluster serves. A record of Helm's does not say.
 func mayAskAboutAPIs(r *release.Release) bool {
 	in := r.Inputs
-	return in.Digest == "" || len(in.APIs)+len(in.Lookups)+len(in.CRDs) > 0
+	return in.Digest == "" || len(in.APIs)+len(in.Lookups)+len(in.OwnLookups)+len(in.CRDs) > 0
 }
 
 // driftSum leaves out who made the changes, and includes what the report masks.
@@ -172,11 +187,10 @@ func driftSum(drift *Drift, compared *plan.Plan) uint64 {
 	return sum.Sum64() | 1
 }
 
-// digest sums up what a check uses of an object with a status: all the rest of
-// it, and whether it is ready.
+// digest hashes an object without its status, and whether it is ready. It is 0 on failure.
 func (c *Client) digest(ctx context.Context, object *unstructured.Unstructured) uint64 {
-	status, err := c.cluster.StatusOf(ctx, object, c.statusOptions())
-	if err != nil {
+	var status apply.Status
+	if catchPanic(func() (err error) { status, err = c.cluster.StatusOf(ctx, object, c.statusOptions()); return err }) != nil {
 		return 0
 	}
 	tree, metadata := maps.Clone(object.Object), maps.Clone(nested.Map(object.Object, "metadata"))
@@ -193,7 +207,7 @@ func (c *Client) digest(ctx context.Context, object *unstructured.Unstructured) 
 	return sum.Sum64()
 }
 
-// recordingCluster notes all that is read through it.
+// recordingCluster records all that is read through it.
 type recordingCluster struct {
 	readOnlyCluster
 	reads *informer.Reads
@@ -207,6 +221,11 @@ func (c recordingCluster) incompleteIf(err error) error {
 		c.reads.Incomplete()
 	}
 	return err
+}
+
+func (c recordingCluster) Resolve(ctx context.Context, gvk schema.GroupVersionKind) (apply.Resource, error) {
+	resource, err := c.readOnlyCluster.Resolve(ctx, gvk)
+	return resource, c.incompleteIf(err)
 }
 
 func (c recordingCluster) Locate(ctx context.Context, gvk schema.GroupVersionKind) (apply.Resource, error) {
