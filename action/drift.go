@@ -125,7 +125,8 @@ func driftReport(state *desired.State, compared *plan.Plan, secrets *redact.Set,
 
 func driftOf(o *plan.Object, secrets *redact.Set, showSecrets bool) DriftedObject {
 	object := DriftedObject{Object: o.Ref, Source: o.From.Source, Extra: o.Change.Action == apply.Delete}
-	if object.Missing = o.Live == nil || o.Live.GetDeletionTimestamp() != nil && !object.Extra; object.Missing || object.Extra {
+	gone := o.Live == nil || o.Change.Action == apply.Create // perhaps since it was read
+	if object.Missing = gone || o.Live.GetDeletionTimestamp() != nil && !object.Extra; object.Missing || object.Extra {
 		return object
 	}
 	// The plan leads from the live object back to the deployed one, and drift the other way.

@@ -276,7 +276,9 @@ func (p *planner) dryRun(ctx context.Context, change *Change, w write) error {
 		return err
 	}
 	// An apply is not tied to a version, but its result tells which one it met.
-	newer := w.content == contentApply && answer.object.GetResourceVersion() != kubeapi.ResourceVersion(p.live)
+	// If the object has been deleted, the result is a new one with the body's version.
+	recreated := p.live != nil && answer.object.GetUID() != p.live.GetUID()
+	newer := w.content == contentApply && (recreated || answer.object.GetResourceVersion() != kubeapi.ResourceVersion(p.live))
 	if newer && !p.acceptNewer {
 		return fmt.Errorf("%s: %w", p.ref, errStale)
 	}
