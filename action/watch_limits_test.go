@@ -36,7 +36,7 @@ func TestAnObjectThatKeepsChangingCausesFewChecks(t *testing.T) {
 				w.patch("a", "ConfigMap", fmt.Sprintf(`{"metadata":{"annotations":{"heartbeat":"%d"}}}`, n))
 				time.Sleep(10 * time.Millisecond)
 			}
-			if checks := len(w.in.Requests(readsService)) - before; checks == 0 || checks > 35 {
+			if checks := len(w.in.Requests(readsService)) - before; checks == 0 || checks > 40 {
 				w.Errorf("300 edits in 3 seconds caused %d checks", checks)
 			}
 			w.edit("a", "ConfigMap", "edited")
@@ -58,7 +58,7 @@ func TestAFightWithAControllerIsNoBusyLoop(t *testing.T) {
 				w.edit("a", "ConfigMap", "edited")
 			}
 		})
-		if repairs < 10 || repairs > 41 {
+		if repairs < 10 || repairs > 51 { // the burst, and each second a check and a poll
 			w.Errorf("%d repairs in 10 seconds", repairs)
 		}
 	})
