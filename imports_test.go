@@ -57,11 +57,11 @@ func brokenRule(pkg goPackage, dep string) string {
 		return ""
 	case depIsOurs && depArea != area && !slices.Contains(mayLink[area], depArea):
 		return area + " may not link " + depArea
-	case within(area, "chart", "render", "release", "merge") && within(dep, "k8s.io/client-go") && !strings.Contains(pkg.ImportPath, "/internal/gen"):
+	case within(area, "chart", "render", "release", "merge") && within(dep, "k8s.io/client-go"):
 		return area + " works without client-go"
 	case pkg.ImportPath == area && within(dep, optIn...):
 		return "a top-level package links nothing that users opt into"
-	case area != "examples" && pkg.ImportPath != "apply/memcluster" && within(dep, slowToStart...) && !strings.Contains(pkg.ImportPath, "/internal/gen"):
+	case area != "examples" && pkg.ImportPath != "apply/memcluster" && within(dep, slowToStart...):
 		return "requests go through internal/kubeapi"
 	case within(dep, testKit...) && !strings.Contains(pkg.ImportPath, "/internal/"):
 		return "only tests use the test kit"

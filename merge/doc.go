@@ -18,8 +18,6 @@
 // resource. Without one, maps merge and lists are replaced.
 package merge
 
-//go:generate go run ./internal/gen builtin.txt
-
 // Options says how to read the objects. The zero value is ready to use.
 type Options struct {
 	// Schema describes a custom resource. Built-in kinds need none, and

@@ -8,9 +8,7 @@ import (
 	"sync"
 )
 
-//go:generate go run ./internal/gen kinds.txt
-
-// The tables have a line for each kind and for each struct:
+// internal/testing/peer/gen writes kinds.txt. The tables have a line for each kind and for each struct:
 //
 //	apiVersion/Kind TYPE INTRODUCED DEPRECATED REMOVED REPLACEMENT
 //	group.version.Name field:TYPE...

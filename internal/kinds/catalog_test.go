@@ -1,9 +1,7 @@
 package kinds
 
 import (
-	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -26,9 +24,6 @@ func TestTablesAreWhole(t *testing.T) {
 		if shape = strings.TrimLeft(shape, "[]{}"); c.Structs[shape] == nil && !slices.Contains([]string{"string", "bool", "int", "amount", "any"}, shape) {
 			t.Errorf("type %q is not defined", shape)
 		}
-	}
-	if module, err := os.ReadFile("../../go.mod"); err != nil || !strings.Contains(string(module), fmt.Sprintf("k8s.io/api v0.%d.", CatalogMinor)) {
-		t.Error("CatalogMinor is not the version of k8s.io/api")
 	}
 }
 
