@@ -139,7 +139,7 @@ func TestAutoscaler(t *testing.T) {
 			}
 			_, err = client.Deploy(t.Context(), key, source, opts)
 			if conflict, ok := errors.AsType[*apply.ConflictError](err); ok && c.expectsConflict {
-				expectInGuide(t, "autoscaler.md", conflict.Conflicts[0].String()+"\n")
+				expectInGuide(t, "autoscaler.md", conflict.Error()+"\n")
 				return
 			}
 			check(t, err)
