@@ -19,6 +19,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/redact"
 	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/storage"
 )
 
 // checkResult is what one check of a watched release found. It is not changed once
@@ -73,9 +74,9 @@ var errHistoryChanged = errors.New("its history keeps changing")
 // check reads a release and compares it with the cluster.
 func (r *watchedRelease) check(ctx context.Context, last *checkResult) *checkResult {
 	const tries = 5
-	for try := 1; ; try++ {
+	for try, listed := 1, r.watchedHistory(last); ; try, listed = try+1, nil {
 		checked := &checkResult{state: WatchEvent{Key: r.key}}
-		err := r.fill(ctx, checked, last)
+		err := r.fill(ctx, checked, last, listed)
 		if errors.Is(err, errHistoryChanged) && try < tries {
 			continue
 		}
@@ -86,10 +87,28 @@ func (r *watchedRelease) check(ctx context.Context, last *checkResult) *checkRes
 	}
 }
 
-func (r *watchedRelease) fill(ctx context.Context, checked, last *checkResult) error {
+// watchedHistory returns the history that the watch shows, unless there is a sign
+// that it has changed. Listing it costs the server time for every record in the
+// namespace. The check still reads the records themselves, and lists them before
+// it reports drift.
+func (r *watchedRelease) watchedHistory(last *checkResult) []storage.Entry {
+	m, location := r.monitor, r.key.Location()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	entries := r.records.histories[location]
+	if !r.records.current || len(entries) == 0 || last != nil && !slices.Equal(last.versions, history.VersionsOf(entries)) {
+		return nil
+	}
+	if own, wrote := m.written[location]; wrote && own.revision != entries[len(entries)-1].Revision {
+		return nil
+	}
+	return entries
+}
+
+func (r *watchedRelease) fill(ctx context.Context, checked, last *checkResult, listed []storage.Entry) error {
 	c := r.monitor.client
 	reads := r.monitor.objects.Begin()
-	h, err := c.load(ctx, request{key: r.key})
+	h, err := c.load(ctx, request{key: r.key, listed: listed})
 	if err != nil {
 		return err
 	}

@@ -129,7 +129,7 @@ func (o *operation) countOutcome(lock *history.Lock, failure error) error {
 	if err != nil {
 		return err
 	}
-	h, err := o.client.readHistory(ctx, key)
+	h, err := o.client.readHistory(ctx, key, nil)
 	if err != nil {
 		return err
 	}

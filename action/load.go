@@ -15,6 +15,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/release"
+	"github.com/fairlead-sdk/fairlead/storage"
 )
 
 // load checks a request, and reads the history while discovery warms up.
@@ -23,16 +24,16 @@ func (c *Client) load(ctx context.Context, r request) (h *history.History, err e
 		return nil, err
 	}
 	err = parallel.All(ctx,
-		func() (err error) { h, err = c.readHistory(ctx, r.key); return err },
+		func() (err error) { h, err = c.readHistory(ctx, r.key, r.listed); return err },
 		func() error { _, _ = c.cluster.Discover(ctx); return nil }) // whoever needs the answer reports a failure
 	return h, err
 }
 
 // readHistory reads the records at key. Their own word on where the release's
 // objects are counts, as Flux keeps records in another namespace than those.
-func (c *Client) readHistory(ctx context.Context, key release.Key) (*history.History, error) {
+func (c *Client) readHistory(ctx context.Context, key release.Key, listed []storage.Entry) (*history.History, error) {
 	key = key.StoredIn(key.Location().Namespace)
-	h, err := history.Read(ctx, c.store, key)
+	h, err := history.Read(ctx, c.store, key, listed)
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,8 @@ type request struct {
 	desire  func(context.Context, *history.History) (*desired.State, error)
 	approve Approval
 	onEvent func(Event)
+	// listed, if set, is the history as a watch shows it. No write is planned on it.
+	listed []storage.Entry
 	// invalid is what is wrong with the arguments.
 	invalid error
 	// check, if set, must accept each plan, also one with problems.
@@ -212,7 +214,7 @@ func (o *operation) planLocked(ctx context.Context) error {
 const helmGrace = 15 * time.Second
 
 func (o *operation) readWhenIdle(ctx context.Context) (*history.History, error) {
-	read := func() (*history.History, error) { return o.client.readHistory(ctx, o.request.key) }
+	read := func() (*history.History, error) { return o.client.readHistory(ctx, o.request.key, nil) }
 	if o.request.options.TakeOver {
 		return read()
 	}

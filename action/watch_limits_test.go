@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/retry"
 	"github.com/fairlead-sdk/fairlead/internal/testing/faults"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
@@ -182,5 +184,26 @@ func TestAnObjectDeletedDuringTheComparisonIsMissing(t *testing.T) {
 	r.in.Add(faults.All(isForced, faults.First(1)), faults.Before(func() { r.kubectl("", "delete", "configmap/a") }))
 	if drift := must(r.client.Drift(t.Context(), r.key, action.DriftOptions{}))(t); drift.Empty() || !drift.Objects[0].Missing {
 		t.Errorf("%+v", drift.Objects)
+	}
+}
+
+func TestACheckListsRecordsOnlyToConfirmDrift(t *testing.T) {
+	r := newRig(t)
+	source := r.source(configMap("a", "1"))
+	r.deploy(source, action.DeployOptions{})
+	r.watch()
+	r.becomesFree(source, action.DeployOptions{})
+	made := r.requests(func() {
+		reads := faults.Path(http.MethodGet, "configmaps/a")
+		before := len(r.in.Requests(reads))
+		r.kubectl("", "annotate", "configmap", "a", "note=no-drift")
+		for range retry.Attempts(t.Context(), 10*time.Millisecond, 100*time.Millisecond) {
+			if len(r.in.Requests(reads)) > before {
+				break
+			}
+		}
+	})
+	if slices.ContainsFunc(made, func(r faults.Request) bool { return strings.Contains(r.Query.Get("labelSelector"), "name=") }) {
+		t.Errorf("requests: %v", made)
 	}
 }

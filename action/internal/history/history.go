@@ -43,7 +43,14 @@ type History struct {
 }
 
 // Read reads a release's history, and the records that may own objects.
-func Read(ctx context.Context, store Reader, key release.Key) (*History, error) {
+// If listed has entries, they stand for the history unless one of them is gone.
+func Read(ctx context.Context, store Reader, key release.Key, listed []storage.Entry) (*History, error) {
+	if len(listed) > 0 {
+		h := &History{Key: key, Entries: listed, store: store}
+		if err := h.readRecords(ctx); !errors.Is(err, storage.ErrNotFound) {
+			return h, err
+		}
+	}
 	const tries = 5
 	for try := 1; ; try++ {
 		ctx := readahead.With(ctx)

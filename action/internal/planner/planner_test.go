@@ -194,7 +194,7 @@ func TestPlans(t *testing.T) {
 					}
 				}
 			}
-			h, err := history.Read(t.Context(), store, key)
+			h, err := history.Read(t.Context(), store, key, nil)
 			if err != nil {
 				t.Fatal(err)
 			}

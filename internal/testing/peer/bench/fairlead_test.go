@@ -26,7 +26,10 @@ func (f fairleadSDK) key(name string) release.Key {
 	return release.Key{Namespace: f.namespace, Name: name}
 }
 
-func (f fairleadSDK) another(testing.TB) sdk { return f }
+func (f fairleadSDK) another(_ testing.TB, namespace string) sdk {
+	f.namespace = namespace
+	return f
+}
 
 func (f fairleadSDK) load(s sample) (loaded, error) {
 	source, err := sourceOf(s)

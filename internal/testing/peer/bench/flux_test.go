@@ -7,9 +7,11 @@ import (
 	"testing"
 
 	"github.com/fluxcd/pkg/ssa"
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
@@ -19,6 +21,7 @@ import (
 type applier func([]*unstructured.Unstructured) (unchanged int, err error)
 
 func fluxApplier(t *testing.T, config *rest.Config) applier {
+	log.SetLogger(logr.Discard())
 	config.QPS = -1
 	manager := ssa.NewResourceManager(must(client.New(config, client.Options{}))(t), nil, ssa.Owner{Field: "flux", Group: "example.invalid"})
 	manager.SetConcurrency(inFlight)

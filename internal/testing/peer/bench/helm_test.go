@@ -55,14 +55,15 @@ type helmSDK struct {
 func newHelm(t testing.TB, config *rest.Config, namespace string) *helmSDK {
 	cached := memory.NewMemCacheClient(must(discovery.NewDiscoveryClientForConfig(config))(t))
 	h := &helmSDK{access: helmAccess{config, namespace, cached, restmapper.NewDeferredDiscoveryRESTMapper(cached)}}
-	return h.another(t).(*helmSDK)
+	return h.another(t, namespace).(*helmSDK)
 }
 
 // another shares only discovery, since a Configuration serves one action at a time.
-func (h *helmSDK) another(t testing.TB) sdk {
-	config := action.NewConfiguration()
-	check(t, config.Init(h.access, h.access.namespace, "secret"))
-	return &helmSDK{h.access, config}
+func (h *helmSDK) another(t testing.TB, namespace string) sdk {
+	config, access := action.NewConfiguration(), h.access
+	access.namespace = namespace
+	check(t, config.Init(access, namespace, "secret"))
+	return &helmSDK{access, config}
 }
 
 func (h *helmSDK) load(s sample) (loaded, error) {

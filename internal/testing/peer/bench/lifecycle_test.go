@@ -101,7 +101,7 @@ func compareMany(t *testing.T, out *table) {
 		atOnce := func(profile string, want state, verb func(loaded, string) error) cost {
 			charts := make([]loaded, releases)
 			for i := range charts {
-				charts[i] = must(s.another(t).load(want.of(t, c)))(t)
+				charts[i] = must(s.another(t, s.namespace).load(want.of(t, c)))(t)
 			}
 			took := s.measure(profile, func() error {
 				return parallel.Each(t.Context(), releases, releases, func(i int) error { return verb(charts[i], fmt.Sprint(releaseName, i)) })

@@ -25,10 +25,11 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
 	"github.com/fairlead-sdk/fairlead/internal/testing/testcluster"
+	"github.com/fairlead-sdk/fairlead/release"
 )
 
 const (
-	fleetWorkers = 16
+	fleetWorkers, releasesPerNamespace = 16, 10
 	// timedEdits are made one at a time, and editsPerRelease by fleetWorkers at once.
 	timedEdits, editsPerRelease = 200, 10
 )
@@ -41,16 +42,23 @@ type fleet struct {
 	idle                 watcherStats // the difference over a minute
 	idleCPU              float64      // as a share of a core
 	heapBefore, heap     float64
+	repairsPerSecond     float64
 	peakRSS              float64
 }
 
 func measureOperator(t *testing.T, out *table) {
 	program := build(t, ".", "./watcher")
 	var small, large fleet
-	t.Run("100", func(t *testing.T) { small = runFleet(t, program, 100) })
-	t.Run("1000", func(t *testing.T) { large = runFleet(t, program, 1000) })
+	t.Run("100", func(t *testing.T) { small = runFleet(t, program, 100, releasesPerNamespace) })
+	t.Run("1000", func(t *testing.T) { large = runFleet(t, program, 1000, releasesPerNamespace) })
+	t.Run("one-namespace", func(t *testing.T) {
+		f, _, _ := startFleet(t, program, 1000, 1000)
+		out.add(faster("Install 1,000 in one namespace", f.helmInstall, f.install, 5))
+		out.add(row{work: "Restart with 1,000 in one namespace, and one edit until it is repaired", target: "10 s, no write, 1 s",
+			fairlead: fmt.Sprintf("%.2f s, %d writes, %v", f.restart.Seconds(), f.restartWrites, f.slowRepair.Round(time.Millisecond)),
+			met:      f.restart < 10*time.Second && f.restartWrites == 0 && f.slowRepair < time.Second})
+	})
 	if small.peakRSS == 0 || large.peakRSS == 0 { // one has failed, or ROWS left it out
-		t.Logf("for 100: %+v\nfor 1,000: %+v", small, large)
 		return
 	}
 	add := func(work, target string, met bool, figure func(fleet) float64, describe func(fleet) string) {
@@ -71,24 +79,39 @@ func measureOperator(t *testing.T, out *table) {
 		func(f fleet) string {
 			return fmt.Sprintf("%.0f MB, heap %.1f and %.1f MB", f.peakRSS/megabyte, f.heapBefore/megabyte, f.heap/megabyte)
 		})
+	out.add(row{work: "Repairs a second, 16 at once", fairlead: fmt.Sprintf("%.0f; for 100, %.0f", large.repairsPerSecond, small.repairsPerSecond)})
 	add("Restart until all are verified", "10 s, no write", large.restart < 10*time.Second && large.restartWrites == 0,
 		func(f fleet) float64 { return f.restart.Seconds() },
 		func(f fleet) string { return fmt.Sprintf("%.2f s, %d writes", f.restart.Seconds(), f.restartWrites) })
 }
 
-func runFleet(t *testing.T, program string, releases int) (f fleet) {
+// startFleet installs the releases, starts a watcher on them, and times its repairs.
+func startFleet(t *testing.T, program string, releases, perNamespace int) (f fleet, w *watcherProcess, e *editor) {
 	c := generated(t, 6)
-	t.Run("helm", func(t *testing.T) { f.helmInstall, _ = installFleet(t, startCluster(t), c, releases, false) })
+	t.Run("helm", func(t *testing.T) { f.helmInstall, _ = installFleet(t, startCluster(t), c, releases, perNamespace, false) })
 	cluster := startCluster(t)
-	var s *side
-	f.install, s = installFleet(t, cluster, c, releases, true)
+	var keys []release.Key
+	f.install, keys = installFleet(t, cluster, c, releases, perNamespace, true)
 	archive := filepath.Join(t.TempDir(), "chart.tgz")
 	check(t, os.WriteFile(archive, c.archive, 0o600))
 
 	start := time.Now()
-	w := startWatcher(t, program, cluster.Kubeconfig(), s.namespace, archive, strconv.Itoa(releases))
+	w = startWatcher(t, program, cluster.Kubeconfig(), archive, strconv.Itoa(releases))
 	f.restartWrites, f.restart = w.read().Writes, time.Since(start)
 
+	e = newEditor(t, cluster, keys)
+	var took []time.Duration
+	for i := range timedEdits {
+		took = append(took, must(e.edit(i*7%releases))(t))
+	}
+	slices.Sort(took)
+	f.slowRepair = took[len(took)*99/100]
+	return f, w, e
+}
+
+func runFleet(t *testing.T, program string, releases, perNamespace int) fleet {
+	f, w, e := startFleet(t, program, releases, perNamespace)
+	w.settledHeap()
 	before := w.stats()
 	cpu := w.cpu()
 	time.Sleep(time.Minute)
@@ -96,57 +119,54 @@ func runFleet(t *testing.T, program string, releases int) (f fleet) {
 	after := w.stats()
 	f.idle = watcherStats{Watches: after.Watches - before.Watches, Writes: after.Writes - before.Writes, Others: after.Others - before.Others}
 
-	e := newEditor(t, s)
-	var took []time.Duration
-	for i := range timedEdits {
-		took = append(took, must(e.edit(i*7%releases))(t))
-	}
-	slices.Sort(took)
-	f.slowRepair = took[len(took)*99/100]
 	// The heap is first read after one round, which fills every buffer and pool.
+	start := time.Now()
 	for round := range editsPerRelease {
 		check(t, parallel.EachUntilError(t.Context(), releases, fleetWorkers, func(i int) error { _, err := e.edit(i); return err }))
 		if round == 0 {
-			f.heapBefore = w.settledHeap()
+			f.heapBefore, start = w.settledHeap(), time.Now()
 		}
 	}
+	f.repairsPerSecond = float64((editsPerRelease-1)*releases) / time.Since(start).Seconds()
 	f.heap, f.peakRSS = w.settledHeap(), w.peakRSS()
-	s.expectHistory(releases, 1)
+	t.Logf("%+v", f)
 	return f
 }
 
-func fleetRelease(i int) string { return fmt.Sprint("r", i) }
-
-func installFleet(t *testing.T, cluster *testcluster.Cluster, c sample, releases int, ours bool) (cost, *side) {
-	s := newSide(t, cluster, cluster.Namespace(t), ours)
-	idle := make(chan sdk, fleetWorkers)
-	for range fleetWorkers {
-		idle <- s.another(t)
+func installFleet(t *testing.T, cluster *testcluster.Cluster, c sample, releases, perNamespace int, ours bool) (cost, []release.Key) {
+	s := newSide(t, cluster, "", ours)
+	keys, workers := make([]release.Key, releases), make([]sdk, releases)
+	namespaces := make([]string, releases/perNamespace)
+	for i := range namespaces {
+		namespaces[i] = cluster.Namespace(t)
+	}
+	for i := range releases {
+		keys[i] = release.Key{Namespace: namespaces[i%len(namespaces)], Name: fmt.Sprint("r", i)}
+		workers[i] = s.another(t, keys[i].Namespace)
 	}
 	took := s.measure(fmt.Sprint("install-", releases, "-releases"), func() error {
 		return parallel.EachUntilError(t.Context(), releases, fleetWorkers, func(i int) error {
-			worker := <-idle
-			defer func() { idle <- worker }()
-			l, err := worker.load(c)
-			if err != nil {
+			l, err := workers[i].load(c)
+			if workers[i] = nil; err != nil {
 				return err
 			}
-			return l.install(t.Context(), fleetRelease(i))
+			return l.install(t.Context(), keys[i].Name)
 		})
 	})
 	s.expectHistory(releases, 1)
-	return took, s
+	return took, keys
 }
 
 // editor makes a release drift, and sees it repaired.
 type editor struct {
 	t          *testing.T
-	configMaps dynamic.ResourceInterface
+	keys       []release.Key
+	configMaps dynamic.NamespaceableResourceInterface
 	repaired   sync.Map // a ConfigMap's name to a channel
 }
 
-func newEditor(t *testing.T, s *side) *editor {
-	e := &editor{t: t, configMaps: s.observer.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(s.namespace)}
+func newEditor(t *testing.T, cluster *testcluster.Cluster, keys []release.Key) *editor {
+	e := &editor{t: t, keys: keys, configMaps: must(dynamic.NewForConfig(cluster.Config()))(t).Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"})}
 	now := must(e.configMaps.List(t.Context(), metav1.ListOptions{Limit: 1}))(t).GetResourceVersion()
 	watch := must(e.configMaps.Watch(t.Context(), metav1.ListOptions{ResourceVersion: now}))(t)
 	go func() {
@@ -162,10 +182,10 @@ func newEditor(t *testing.T, s *side) *editor {
 	return e
 }
 
-func (e *editor) edit(release int) (time.Duration, error) {
-	name, repaired, start := fleetRelease(release)+"-part0", make(chan struct{}), time.Now()
+func (e *editor) edit(i int) (time.Duration, error) {
+	name, repaired, start := e.keys[i].Name+"-part0", make(chan struct{}), time.Now()
 	e.repaired.Store(name, repaired)
-	if _, err := e.configMaps.Patch(e.t.Context(), name, types.MergePatchType, []byte(`{"data":{"greeting":"edited"}}`), metav1.PatchOptions{FieldManager: "someone"}); err != nil {
+	if _, err := e.configMaps.Namespace(e.keys[i].Namespace).Patch(e.t.Context(), name, types.MergePatchType, []byte(`{"data":{"greeting":"edited"}}`), metav1.PatchOptions{FieldManager: "someone"}); err != nil {
 		return 0, err
 	}
 	select {

@@ -22,8 +22,8 @@ type sdk interface {
 	load(sample) (loaded, error)
 	uninstall(ctx context.Context, name string) error
 	list(context.Context) ([]listed, error)
-	// another returns what a second goroutine would use.
-	another(testing.TB) sdk
+	// another returns what a second goroutine would use, in the same or another namespace.
+	another(t testing.TB, namespace string) sdk
 }
 
 // loaded is a chart with its values.

@@ -1,4 +1,4 @@
-// Command watcher is the least operator: it watches the releases of a namespace,
+// Command watcher is the least operator: it watches all releases of a cluster,
 // and deploys each when it is first checked and whenever it drifts. The benchmark
 // runs it as a process of its own, to measure its memory and processor time.
 //
@@ -49,8 +49,8 @@ func (c *counter) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func main() {
-	kubeconfig, namespace, archive := os.Args[1], os.Args[2], os.Args[3]
-	releases := must(strconv.Atoi(os.Args[4]))
+	kubeconfig, archive := os.Args[1], os.Args[2]
+	releases := must(strconv.Atoi(os.Args[3]))
 	config, requests := must(clientcmd.BuildConfigFromFlags("", kubeconfig)), &counter{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { requests.next = next; return requests })
 	client := must(action.New(config, action.Options{}))
@@ -73,7 +73,7 @@ func main() {
 		}()
 	}
 	go func() {
-		log.Fatal(client.Watch(ctx, action.WatchOptions{Namespace: namespace}, func(e action.WatchEvent) {
+		log.Fatal(client.Watch(ctx, action.WatchOptions{}, func(e action.WatchEvent) {
 			if e.Err != nil {
 				log.Fatal(e.Err)
 			} else if e.Type == action.ReleaseChecked || e.Type == action.ReleaseDrifted {
