@@ -29,28 +29,13 @@ func (s *Status) Ready() bool {
 
 // Status reads a release's objects, and diagnoses those that are not ready.
 func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
-	h, err := c.load(ctx, request{key: key})
-	if err != nil {
-		return nil, err
-	}
-	if len(h.Entries) == 0 {
-		return nil, desired.NotFound(key)
-	}
-	r, err := h.Revision(ctx, h.Last().Revision)
+	r, state, placed, err := c.placeRevision(ctx, key, 0)
 	if err != nil {
 		return nil, err
 	}
 	status := &Status{Release: r}
 	if r.Status == release.Uninstalled {
 		return status, nil
-	}
-	state, err := desired.ForStatus(r)
-	if err != nil {
-		return nil, err
-	}
-	placed, err := c.planner.Place(ctx, h, state)
-	if err != nil {
-		return nil, publicError(err)
 	}
 	objects := make([]*unstructured.Unstructured, len(placed.Objects))
 	for i, o := range placed.Objects {
@@ -62,7 +47,7 @@ func (c *Client) Status(ctx context.Context, key release.Key) (*Status, error) {
 	for i, s := range status.Objects {
 		status.Objects[i] = allowAbsence(state, placed.Objects[i], s)
 	}
-	status.Objects = redact.Fields(secretsOf(h, state, placed)(), status.Objects)
+	status.Objects = redact.Fields(secretsOf(placed.History, state, placed)(), status.Objects)
 	return status, err
 }
 

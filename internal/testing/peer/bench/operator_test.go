@@ -51,6 +51,15 @@ func measureOperator(t *testing.T, out *table) {
 	var small, large fleet
 	t.Run("100", func(t *testing.T) { small = runFleet(t, program, 100, releasesPerNamespace) })
 	t.Run("1000", func(t *testing.T) { large = runFleet(t, program, 1000, releasesPerNamespace) })
+	t.Run("no-preflight", func(t *testing.T) {
+		var helm cost
+		c := generated(t, 6)
+		t.Run("helm", func(t *testing.T) { helm, _ = installFleet(newSide(t, startCluster(t), "", false), c, 1000, releasesPerNamespace) })
+		s := newSide(t, startCluster(t), "", true)
+		s.sdk = fairleadSDK{client: s.sdk.(fairleadSDK).client, noPreflight: true}
+		ours, _ := installFleet(s, c, 1000, releasesPerNamespace)
+		out.add(faster("Install 1,000 with `NoPreflight`", helm, ours, 5))
+	})
 	t.Run("one-namespace", func(t *testing.T) {
 		f, _, _ := startFleet(t, program, 1000, 1000)
 		out.add(faster("Install 1,000 in one namespace", f.helmInstall, f.install, 5))
@@ -88,10 +97,10 @@ func measureOperator(t *testing.T, out *table) {
 // startFleet installs the releases, starts a watcher on them, and times its repairs.
 func startFleet(t *testing.T, program string, releases, perNamespace int) (f fleet, w *watcherProcess, e *editor) {
 	c := generated(t, 6)
-	t.Run("helm", func(t *testing.T) { f.helmInstall, _ = installFleet(t, startCluster(t), c, releases, perNamespace, false) })
+	t.Run("helm", func(t *testing.T) { f.helmInstall, _ = installFleet(newSide(t, startCluster(t), "", false), c, releases, perNamespace) })
 	cluster := startCluster(t)
 	var keys []release.Key
-	f.install, keys = installFleet(t, cluster, c, releases, perNamespace, true)
+	f.install, keys = installFleet(newSide(t, cluster, "", true), c, releases, perNamespace)
 	archive := filepath.Join(t.TempDir(), "chart.tgz")
 	check(t, os.WriteFile(archive, c.archive, 0o600))
 
@@ -129,16 +138,15 @@ func runFleet(t *testing.T, program string, releases, perNamespace int) fleet {
 	}
 	f.repairsPerSecond = float64((editsPerRelease-1)*releases) / time.Since(start).Seconds()
 	f.heap, f.peakRSS = w.settledHeap(), w.peakRSS()
-	t.Logf("%+v", f)
 	return f
 }
 
-func installFleet(t *testing.T, cluster *testcluster.Cluster, c sample, releases, perNamespace int, ours bool) (cost, []release.Key) {
-	s := newSide(t, cluster, "", ours)
+func installFleet(s *side, c sample, releases, perNamespace int) (cost, []release.Key) {
+	t := s.t
 	keys, workers := make([]release.Key, releases), make([]sdk, releases)
 	namespaces := make([]string, releases/perNamespace)
 	for i := range namespaces {
-		namespaces[i] = cluster.Namespace(t)
+		namespaces[i] = s.server.Namespace(t)
 	}
 	for i := range releases {
 		keys[i] = release.Key{Namespace: namespaces[i%len(namespaces)], Name: fmt.Sprint("r", i)}

@@ -43,6 +43,7 @@ type listed struct {
 type side struct {
 	sdk
 	t         *testing.T
+	server    *testcluster.Cluster
 	ours      bool
 	namespace string
 	meter     meter
@@ -55,7 +56,7 @@ func startCluster(t *testing.T) *testcluster.Cluster {
 }
 
 func newSide(t *testing.T, cluster *testcluster.Cluster, namespace string, ours bool) *side {
-	s := &side{t: t, ours: ours, namespace: namespace, observer: must(dynamic.NewForConfig(cluster.Config()))(t)}
+	s := &side{t: t, server: cluster, ours: ours, namespace: namespace, observer: must(dynamic.NewForConfig(cluster.Config()))(t)}
 	if config := s.meter.config(cluster.Config()); ours {
 		s.sdk = fairleadSDK{client: must(action.New(config, action.Options{}))(t), namespace: namespace}
 	} else {
