@@ -29,7 +29,8 @@ func Decode(body []byte, into Message) error {
 		return nil
 	}
 	var envelope runtime.Unknown
-	if envelope.Unmarshal(body) != nil || into.Unmarshal(envelope.Raw) != nil {
+	// An envelope that ends before its content would read as an empty list.
+	if envelope.Unmarshal(body) != nil || envelope.Raw == nil || into.Unmarshal(envelope.Raw) != nil {
 		return errMalformedProtobuf
 	}
 	into.GetObjectKind().SetGroupVersionKind(envelope.GroupVersionKind())
