@@ -189,3 +189,17 @@ func TestRecreatingLeavesFieldsWithTheirOwners(t *testing.T) {
 		}
 	})
 }
+
+// Without a previous object, equal values do not show that we own the fields.
+func TestANewFieldIsOwnedBesideAnIgnoredOne(t *testing.T) {
+	s := newStory(t, apply.ServerSide)
+	s.request.Ignore = []apply.IgnoreRule{{Path: "data.ignored"}}
+	s.deploy(configMapWith("data: {ignored: ours}"))
+	s.edit("data: {ignored: theirs}")
+	s.kubectl(asJSON(s.object(configMapWith("data: {shared: x}"))), "apply", "--server-side", "--field-manager=other", "-f", "-")
+
+	s.request.Previous = nil
+	s.deploy(configMapWith("data: {ignored: ours, shared: x}"))
+	s.kubectl(asJSON(s.object(configMapWith(""))), "apply", "--server-side", "--field-manager=other", "-f", "-")
+	s.expect("data.shared", `"x"`, "data.ignored", `"theirs"`)
+}

@@ -70,7 +70,8 @@ func (a *application) needsWrite() bool {
 // change nothing, once the ignored and yielded fields are left out.
 func (a *application) onlyOthersFieldsDiffer() bool {
 	mayLeaveFields := len(a.ignored) > 0 || a.request.OnConflict != nil
-	if !mayLeaveFields || a.change.steps.repair != nil || len(a.change.Conflicts) > 0 || !a.isProvable() {
+	// Equal values do not show that we own the fields. Only a previous apply does.
+	if !mayLeaveFields || len(a.previous) == 0 || a.change.steps.repair != nil || len(a.change.Conflicts) > 0 || !a.isProvable() {
 		return false
 	}
 	trial := *a
