@@ -180,7 +180,9 @@ func TestAnObjectDeletedDuringTheComparisonIsMissing(t *testing.T) {
 	r := newRig(t)
 	r.deploy(r.source(configMap("a", "1")), plain)
 	r.kubectl("", "patch", "configmap/a", "-p", `{"metadata":{"annotations":{"note":"theirs"}},"data":{"v":"2"}}`)
-	isForced := func(q faults.Request) bool { return q.IsDryRun() && strings.Contains(string(q.Body), "resourceVersion") }
+	isForced := func(q faults.Request) bool {
+		return q.IsDryRun() && strings.Contains(string(q.Body), "resourceVersion")
+	}
 	r.in.Add(faults.All(isForced, faults.First(1)), faults.Before(func() { r.kubectl("", "delete", "configmap/a") }))
 	if drift := must(r.client.Drift(t.Context(), r.key, action.DriftOptions{}))(t); drift.Empty() || !drift.Objects[0].Missing {
 		t.Errorf("%+v", drift.Objects)
