@@ -8,11 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
 	"github.com/fairlead-sdk/fairlead/action/internal/sensitive"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/redact"
+	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/merge"
 )
 
@@ -125,6 +128,19 @@ func (c Change) masked(secrets *redact.Set) Change {
 	c.Change, c.Causes = *inner, slices.Clone(c.Causes)
 	for i, cause := range c.Causes {
 		c.Causes[i].Path = sensitive.Path(secrets, cause.Path)
+	}
+	return c
+}
+
+func (c Change) withCopiedObjects() Change {
+	for _, object := range []**unstructured.Unstructured{&c.Live, &c.Result} {
+		if *object != nil {
+			*object = &unstructured.Unstructured{Object: yamltree.CopyMap((*object).Object)}
+		}
+	}
+	c.Fields = slices.Clone(c.Fields)
+	for i, f := range c.Fields {
+		c.Fields[i].Before, c.Fields[i].After = yamltree.Copy(f.Before), yamltree.Copy(f.After)
 	}
 	return c
 }

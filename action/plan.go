@@ -167,6 +167,21 @@ func (p *Plan) setChanges(changes []Change, hooks []Hook) {
 	}
 }
 
+// copyObjects gives the plan objects of its own. Otherwise they share memory with
+// each other, and with those that the operation goes on to use.
+func (p *Plan) copyObjects() {
+	changes, hooks := slices.Clone(p.revealed()), slices.Clone(p.revealedHooks())
+	for i, c := range changes {
+		changes[i] = c.withCopiedObjects()
+	}
+	for i, h := range hooks {
+		if h.Change != nil {
+			hooks[i].Change = new(h.Change.withCopiedObjects())
+		}
+	}
+	p.setChanges(changes, hooks)
+}
+
 // newPlan returns what callers see of a plan.
 func newPlan(ctx context.Context, state *desired.State, planned *plan.Plan) *Plan {
 	p := &Plan{Operation: Operation(state.Verb), Key: planned.History.Key, Revision: state.Record.Revision, NewRevision: state.NewRevision,

@@ -3,6 +3,7 @@ package action_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -188,4 +189,52 @@ func TestTheServersWordsHoldNoSecret(t *testing.T) {
 			t.Errorf("got %s", shown)
 		}
 	}
+}
+
+func TestEditingAPlanDoesNotAffectTheOperation(t *testing.T) {
+	var empty func(tree any)
+	empty = func(tree any) {
+		items, _ := tree.([]any)
+		fields, _ := tree.(map[string]any)
+		for _, child := range slices.AppendSeq(slices.Clip(items), maps.Values(fields)) {
+			empty(child)
+		}
+		clear(fields)
+	}
+	edit := func(p *action.Plan) error {
+		changes := slices.Concat(p.Changes, p.WithSecrets().Changes)
+		for _, h := range p.Hooks {
+			changes = append(changes, *h.Change)
+		}
+		for _, c := range changes {
+			for _, object := range []*unstructured.Unstructured{c.Live, c.Result} {
+				if object != nil {
+					empty(object.Object)
+				}
+			}
+		}
+		return nil
+	}
+	onEvent := func(e action.Event) {
+		if e.Type == action.EventPlanned {
+			_ = edit(e.Plan)
+		}
+	}
+	for name, opts := range map[string]action.DeployOptions{"Approve": {Approve: edit}, "OnEvent": {OnEvent: onEvent}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.deploy(r.source(configMap("a", "1"), configMap("dropped", "1")), action.DeployOptions{})
+			opts.Apply.NoPreflight = true // without a dry run, a new object's Result is the object to send
+			must(r.client.Deploy(t.Context(), r.key, r.source(configMap("a", "2"), configMap("b", "2"), hook(configMap("h", "2"), "pre-upgrade")), opts))(t)
+			r.equal(r.configMaps(), "a=2 b=2 h=2")
+		})
+	}
+	t.Run("Execute", func(t *testing.T) {
+		r := newRig(t)
+		opts := action.DeployOptions{Apply: action.ApplyOptions{NoPreflight: true}}
+		p := must(r.client.PlanDeploy(t.Context(), r.key, r.source(configMap("a", "1")), opts))(t)
+		_ = edit(p)
+		must(r.client.Execute(t.Context(), p, action.ExecuteOptions{}))(t)
+		r.equal(r.configMaps(), "a=1")
+	})
 }

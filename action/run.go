@@ -76,6 +76,7 @@ func (c *Client) preview(ctx context.Context, r request) (*Plan, error) {
 		p.Warnings = append(p.Warnings, fmt.Sprintf("revision %d is %s: if that operation is still running, this plan will be stale", last.Revision, last.Status))
 	}
 	p.cluster = identity
+	p.copyObjects()
 	return p, p.blocked
 }
 
@@ -262,6 +263,9 @@ func (o *operation) prepare(ctx context.Context, h *history.History, lock bool) 
 		return nil, nil, err
 	}
 	report.cluster.Server = o.client.server
+	if o.request.approve != nil || o.observer.onEvent != nil { // which may edit what they are shown
+		report.copyObjects()
+	}
 	o.observer.planned(report)
 	return report, planned, report.blocked
 }
