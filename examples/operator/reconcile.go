@@ -93,13 +93,16 @@ func (r *reconciler) deploy(ctx context.Context, cr *ChartRelease, w *watched) e
 		MaxFailures:           cr.Spec.MaxFailures,
 		RetryToken:            cr.Spec.RetryToken,
 		OnEvent:               r.onEvent(ctx, cr),
-		// Until the first write there is nothing to uninstall.
-		Approve: func(*action.Plan) error { return r.patchFinalizer(ctx, cr, controllerutil.AddFinalizer) },
+		Approve: func(plan *action.Plan) error {
+			if plan.Operation != action.OpInstall || plan.Revision > 1 {
+				return nil // a release that was there first is not ours to uninstall until a Deploy succeeds
+			}
+			return r.patchFinalizer(ctx, cr, controllerutil.AddFinalizer)
+		},
 	})
 	if err != nil {
 		return err
 	}
-	// A release of Helm's may have needed no write.
 	return errors.Join(r.patchFinalizer(ctx, cr, controllerutil.AddFinalizer), r.reportDeployed(ctx, cr, w, result))
 }
 
@@ -113,8 +116,8 @@ func (r *reconciler) repair(ctx context.Context, cr *ChartRelease, w *watched) {
 }
 
 func (r *reconciler) uninstall(ctx context.Context, cr *ChartRelease, w *watched) error {
-	if !controllerutil.ContainsFinalizer(cr, finalizer) {
-		return nil
+	if cr.Spec.Suspend || !controllerutil.ContainsFinalizer(cr, finalizer) { // the release stays
+		return client.IgnoreNotFound(r.patchFinalizer(ctx, cr, controllerutil.RemoveFinalizer))
 	}
 	_, err := w.client.Uninstall(ctx, w.key, action.UninstallOptions{Run: cr.Spec.runOptions().For(action.OpUninstall), OnEvent: r.onEvent(ctx, cr)})
 	if err != nil && !errors.Is(err, action.ErrNotFound) {

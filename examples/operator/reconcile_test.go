@@ -34,6 +34,7 @@ func TestOperator(t *testing.T) {
 			"rights": w.testRights, "sources": w.testSources, "failures": w.testFailures, "namespace": w.testNamespaceDeletion,
 			"outage": w.testOutage, "ignore and suspend": w.testIgnoreAndSuspend, "interruption": w.testInterruption,
 			"readiness": w.testReadiness, "other tool": w.testOtherTool, "retry limit": w.testRetryLimit, "tracing": w.testTracing,
+			"failed takeover": w.testFailedTakeover,
 		} {
 			running.Go(func() { t.Run(name, test) })
 		}

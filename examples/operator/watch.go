@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/time/rate"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/lru"
@@ -55,12 +54,10 @@ func (ws *watches) watch(request ctrl.Request, user string) (_ *watched, err err
 	} else if w.client, err = ws.cluster.As(rest.ImpersonationConfig{UserName: user}, action.Options{}); err != nil {
 		return nil, err
 	}
-	limit := rate.NewLimiter(1, 20) // in case another controller undoes each repair
 	ctx, stop := context.WithCancel(ws.ctx)
 	go w.client.Watch(ctx, action.WatchOptions{Releases: []release.Key{w.key}}, func(e action.WatchEvent) { //nolint:errcheck // Deploy reports a bad key too
-		if w.ready.Store(e.Ready); limit.Wait(ctx) == nil {
-			ws.queue.Add(request)
-		}
+		w.ready.Store(e.Ready)
+		ws.queue.Add(request)
 	})
 	w.stop = stop
 	ws.tenants.Add(user, w.client)

@@ -96,8 +96,9 @@ func (w *world) testIgnoreAndSuspend(t *testing.T) {
 	w.awaitContents(t, namespace, "web-blue", "web=blue")
 
 	w.patch(t, cr, `{"spec": {"suspend": true}}`)
+	w.await(t, cr, "Suspended", "")
 	w.remove(t, cr)
-	w.expectContents(t, namespace)
+	w.awaitContents(t, namespace, "sh.helm.release.v1.web.v1", "web-blue", "web=blue")
 }
 
 func (w *world) testInterruption(t *testing.T) {
@@ -136,13 +137,36 @@ func (w *world) testReadiness(t *testing.T) {
 	w.await(t, cr, "Deployed", "revision 1")
 }
 
-func (w *world) testOtherTool(t *testing.T) {
-	namespace := w.tenant(t, "secrets", "configmaps")
-	key := release.Key{Namespace: namespace, Name: "web"}
+func webSource(t *testing.T) render.Source {
 	web, err := chart.LoadPath("testdata/web", chart.LoadOptions{})
 	check(t, err)
-	source := render.Chart(web, render.ChartOptions{})
-	_, err = w.releases.Deploy(t.Context(), key, source, action.DeployOptions{})
+	return render.Chart(web, render.ChartOptions{})
+}
+
+func (w *world) testFailedTakeover(t *testing.T) {
+	// An install that timed out is recorded as failed, but its objects may be in use.
+	for first, timeout := range map[string]int32{"deployed": 300, "failed": 2} {
+		namespace := w.tenant(t, "secrets", "configmaps", "pods")
+		_, err := w.releases.Deploy(t.Context(), release.Key{Namespace: namespace, Name: "web"}, webSource(t), action.DeployOptions{
+			Values: parse(t, fmt.Sprint("workload: ", first == "failed")), Run: Spec{TimeoutSeconds: timeout}.runOptions(),
+		})
+		if first == "deployed" {
+			check(t, err)
+		}
+		cr := w.create(t, namespace, "web", Spec{MaxFailures: 1, TimeoutSeconds: 2, Values: raw(`{"workload": true, "color": "red"}`)})
+		w.await(t, cr, "TooManyFailures", "failed once")
+		w.remove(t, cr)
+		if got := w.contents(t, namespace); !slices.Contains(got, "web=red") {
+			t.Fatalf("a %s release that the operator never deployed was uninstalled: the namespace holds %q", first, got)
+		}
+		w.awaitHistory(t, cr, "["+first+" failed]")
+	}
+}
+
+func (w *world) testOtherTool(t *testing.T) {
+	namespace := w.tenant(t, "secrets", "configmaps")
+	key, source := release.Key{Namespace: namespace, Name: "web"}, webSource(t)
+	_, err := w.releases.Deploy(t.Context(), key, source, action.DeployOptions{})
 	check(t, err)
 	cr := w.create(t, namespace, "web", Spec{})
 	w.await(t, cr, "Deployed", "revision 1")

@@ -74,7 +74,7 @@ spec:
                       path: {type: string, description: "A field, such as spec.replicas."}
                       manager: {type: string, description: Limits the rule to the fields that this field manager owns.}
                 suspend:
-                  description: Stop upgrading and repairing the release. Deleting the resource still uninstalls it.
+                  description: Stop upgrading and repairing the release. Deleting the resource then leaves the release in place.
                   type: boolean
                 onFailure:
                   description: What follows a failed install or upgrade. By default its objects stay.
