@@ -161,7 +161,7 @@ func TestTheCountDoesNotKeepTheReleasesNamespace(t *testing.T) {
 		r.key.Namespace = "shop"
 		r.deploy(r.source(namespace, configMap("a", "good")), plain)
 		_, err := r.try(r.source(namespace, configMap("a", "bad")), rollsBack)
-		as[*apply.NotReadyError](r, err)
+		_ = as[*apply.NotReadyError](r, err)
 		if left := r.uninstall().Left; len(left) > 0 {
 			r.Error(left)
 		}

@@ -26,7 +26,7 @@ func TestAnInputThatKeepsFailingIsRefused(t *testing.T) {
 		t.Helper()
 		r.restart("v1.34.0")
 		_, err := r.try(bad, opts)
-		as[*action.HookError](t, err)
+		_ = as[*action.HookError](t, err)
 	}
 	for range 3 {
 		fails()
@@ -39,7 +39,7 @@ func TestAnInputThatKeepsFailingIsRefused(t *testing.T) {
 
 	opts.MaxFailures, opts.RetryToken = 1, "again"
 	fails()
-	as[*action.TooManyFailuresError](t, r.refused(bad, opts))
+	_ = as[*action.TooManyFailuresError](t, r.refused(bad, opts))
 	opts.Values = r.values("other=1")
 	fails()
 	opts.MaxFailures = -1
@@ -57,9 +57,9 @@ func TestAnInstallThatKeepsFailingIsRefusedThoughItLeavesNoRecord(t *testing.T) 
 	opts := action.DeployOptions{MaxFailures: 1, Run: action.RunOptions{OnFailure: action.RollBackOnFailure}}
 	r.restart("v1.34.0")
 	_, err := r.try(bad, opts)
-	as[*action.HookError](t, err)
+	_ = as[*action.HookError](t, err)
 	r.restart("v1.34.0")
-	as[*action.TooManyFailuresError](t, r.refused(bad, opts))
+	_ = as[*action.TooManyFailuresError](t, r.refused(bad, opts))
 	r.equal(r.history(), "")
 	if _, err := r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{}); !errors.Is(err, action.ErrNotFound) {
 		t.Fatal(err)
@@ -91,7 +91,7 @@ func TestEventsNestLikeSpans(t *testing.T) {
 	r.deploy(r.source(configMap("a", "1")), plain)
 	r.events = nil
 	_, err := r.try(r.source(r.failing("2")...), action.DeployOptions{Run: action.RunOptions{OnFailure: action.RollBackOnFailure}})
-	as[*action.HookError](t, err)
+	_ = as[*action.HookError](t, err)
 	open, text := []uint64{0}, ""
 	for _, e := range r.events {
 		if strings.HasSuffix(string(e.Type), "finished") {

@@ -176,7 +176,7 @@ func (d *document) errorAt(ctx context.Context, bad *flaw) *Error {
 		e.Trace, _ = d.trace(ctx, start, end)
 		e.Message = d.secrets(ctx).Key(e.Message) // it may name a key that was part of a value
 	}
-	e.locate(d.Source)
+	e = e.locate(d.Source)
 	if d.edit != nil && d.original != nil { // name the template, and leave the post-renderer to the trace
 		at := e.firstLine()
 		e.File, e.Line = cmp.Or(at.File, d.Source), at.Line

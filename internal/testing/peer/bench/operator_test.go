@@ -54,7 +54,9 @@ func measureOperator(t *testing.T, out *table) {
 	t.Run("no-preflight", func(t *testing.T) {
 		var helm cost
 		c := generated(t, 6)
-		t.Run("helm", func(t *testing.T) { helm, _ = installFleet(newSide(t, startCluster(t), "", false), c, 1000, releasesPerNamespace) })
+		t.Run("helm", func(t *testing.T) {
+			helm, _ = installFleet(newSide(t, startCluster(t), "", false), c, 1000, releasesPerNamespace)
+		})
 		s := newSide(t, startCluster(t), "", true)
 		s.sdk = fairleadSDK{client: s.sdk.(fairleadSDK).client, noPreflight: true}
 		ours, _ := installFleet(s, c, 1000, releasesPerNamespace)
@@ -97,7 +99,9 @@ func measureOperator(t *testing.T, out *table) {
 // startFleet installs the releases, starts a watcher on them, and times its repairs.
 func startFleet(t *testing.T, program string, releases, perNamespace int) (f fleet, w *watcherProcess, e *editor) {
 	c := generated(t, 6)
-	t.Run("helm", func(t *testing.T) { f.helmInstall, _ = installFleet(newSide(t, startCluster(t), "", false), c, releases, perNamespace) })
+	t.Run("helm", func(t *testing.T) {
+		f.helmInstall, _ = installFleet(newSide(t, startCluster(t), "", false), c, releases, perNamespace)
+	})
 	cluster := startCluster(t)
 	var keys []release.Key
 	f.install, keys = installFleet(newSide(t, cluster, "", true), c, releases, perNamespace)
