@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
@@ -149,21 +150,22 @@ func (o *operation) countOutcome(lock *history.Lock, failure error) error {
 	})
 }
 
-// forgetFailures has an uninstall remove the count too, even where no release is left.
-func (c *Client) forgetFailures(ctx context.Context, r request) (_ request, wait func()) {
+// uninstall performs an uninstall, and removes the count too, even where no release is left.
+func (o *operation) uninstall(ctx context.Context) error {
+	failures, key := o.client.failures, o.request.key
 	var stored storage.Failures
-	read := make(chan struct{})
-	go func() {
-		defer close(read)
-		stored, _ = c.failures.Failures(ctx, r.key) // a count that stays only blocks an input that has failed
-	}()
-	r.after = func(ctx context.Context, failure error) error {
-		if <-read; stored.Count == 0 || failure != nil && !errors.Is(failure, ErrNotFound) {
-			return nil
+	var reading sync.WaitGroup
+	defer reading.Wait() // also on a panic
+	// A count that cannot be read stays, and only blocks an input that has failed.
+	reading.Go(func() { stored, _ = failures.Failures(ctx, key) })
+	err := o.perform(ctx)
+	reading.Wait()
+	if stored.Count > 0 && (err == nil || errors.Is(err, ErrNotFound)) {
+		if err := failures.SetFailures(ctx, key, storage.Failures{}); err != nil {
+			o.observer.Warn(err.Error())
 		}
-		return c.failures.SetFailures(ctx, r.key, storage.Failures{})
 	}
-	return r, func() { <-read }
+	return err
 }
 
 // failureCounts keeps in memory the counts that the store cannot keep.

@@ -124,7 +124,7 @@ func isMetadata(object apply.Ref, path merge.Path) bool {
 		return path.HasPrefix(labelsPath) && object.GroupKind() != kinds.Namespace
 	case is(apply.LastAppliedAnnotation), is("meta.helm.sh/release-name"), is("meta.helm.sh/release-namespace"):
 		return true
-	case is("helm.sh/resource-policy"), is("helm.sh/hook"), is("helm.sh/hook-weight"), is("helm.sh/hook-delete-policy"):
+	case is(kinds.PolicyAnnotation), is("helm.sh/hook"), is("helm.sh/hook-weight"), is("helm.sh/hook-delete-policy"):
 		return false
 	}
 	return !slices.Contains([]string{"Service", "Ingress", "IngressClass", "Gateway", "Route", "ServiceAccount", "StorageClass"}, object.Kind)

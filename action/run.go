@@ -46,8 +46,6 @@ type request struct {
 	unchanged func(context.Context) *Plan
 	// limit, if set, refuses an input that has failed too often.
 	limit *failureLimit
-	// after, if set, follows the operation. Its error is only a warning.
-	after func(context.Context, error) error
 }
 
 func (r request) validate() error { return cmp.Or(r.key.Validate(), r.invalid, r.options.Validate()) }
@@ -122,14 +120,9 @@ func (c *Client) perform(ctx context.Context, r request) (_ *Result, err error) 
 		}
 	}()
 	if r.op == OpUninstall {
-		var wait func()
-		r, wait = c.forgetFailures(ctx, r)
-		defer wait()
-	}
-	if err = o.perform(ctx); r.after != nil {
-		if err := r.after(ctx, err); err != nil {
-			o.observer.Warn(err.Error())
-		}
+		err = o.uninstall(ctx)
+	} else {
+		err = o.perform(ctx)
 	}
 	outcome = err
 	return o.observer.result, err

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/yamltree"
 	"github.com/fairlead-sdk/fairlead/render/internal/engine"
@@ -231,7 +232,7 @@ func (p placed) flatten() ([]placed, *flaw) {
 		}
 		own := Object{Unstructured: &unstructured.Unstructured{Object: object}, Source: p.Source}
 		// Helm keeps a document as a whole, so a List's policy holds for its items.
-		policy := []string{"metadata", "annotations", policyAnnotation}
+		policy := []string{"metadata", "annotations", kinds.PolicyAnnotation}
 		if text := nested.Text(tree, policy...); text != "" && nested.Value(object, policy...) == nil {
 			annotations := map[string]string{policy[2]: text}
 			maps.Copy(annotations, own.GetAnnotations())

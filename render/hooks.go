@@ -21,7 +21,6 @@ type Hook struct {
 
 const (
 	hookAnnotation         = "helm.sh/hook"
-	policyAnnotation       = "helm.sh/resource-policy"
 	weightAnnotation       = "helm.sh/hook-weight"
 	deletePolicyAnnotation = "helm.sh/hook-delete-policy"
 	logPolicyAnnotation    = "helm.sh/hook-output-log-policy"

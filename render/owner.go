@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -58,7 +57,7 @@ func (o ownerRef) addToAll(ctx context.Context, objects []*unstructured.Unstruct
 	for _, u := range objects {
 		kind, namespace := u.GroupVersionKind().GroupKind(), cmp.Or(u.GetNamespace(), run.input.Namespace)
 		isOwner := kind == o.kind.GroupKind() && u.GetName() == o.name && (o.namespace == "" || namespace == o.namespace)
-		if isOwner || kinds.HoldsData(kind) || asksToBeKept(u) || annotatedAsHook(u.Object) {
+		if isOwner || kinds.HoldsData(kind) || kinds.AsksToBeKept(u.Object) || annotatedAsHook(u.Object) {
 			continue
 		}
 		why, err := o.whyNot(ctx, run, kind, namespace)
@@ -102,8 +101,4 @@ func (o ownerRef) addTo(u *unstructured.Unstructured) {
 	}
 	list, _ := metadataOf(u)["ownerReferences"].([]any)
 	metadataOf(u)["ownerReferences"] = append(list, ref)
-}
-
-func asksToBeKept(u *unstructured.Unstructured) bool {
-	return strings.EqualFold(strings.TrimSpace(textAt(u.Object, "metadata", "annotations", policyAnnotation)), "keep")
 }

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// DiscoverFor is how long Discover reuses an answer, and so how long a CRD
+	// discoverFor is how long Discover reuses an answer, and so how long a CRD
 	// that someone else installs can go unseen.
-	DiscoverFor = 2 * time.Second
+	discoverFor = 2 * time.Second
 	// ResolveFor is how long Resolve trusts a hit. A miss always asks again.
 	ResolveFor = time.Minute
 	// announceWithin is how long the server may take to list a new CRD.
@@ -47,7 +47,7 @@ type discoveryCache struct {
 // Discover returns the cluster's version and APIs. Callers share an answer for
 // two seconds, unless this client has since written a CRD.
 func (c *Client) Discover(ctx context.Context) (*APIs, error) {
-	since := time.Now().Add(-DiscoverFor)
+	since := time.Now().Add(-discoverFor)
 	c.discovery.mu.Lock()
 	if known := c.discovery.current; known != nil {
 		since = since.Add(-known.took) // or a slow answer would be too old on arrival

@@ -119,14 +119,14 @@ func TestASlowAnswerIsSharedForAsLongAsAQuickOne(t *testing.T) {
 		c := server(t, func(path string) string {
 			if path == "/apis" {
 				asked++
-				time.Sleep(2 * DiscoverFor)
+				time.Sleep(2 * discoverFor)
 			}
 			return ""
 		})
 		for _, step := range []struct {
 			after time.Duration
 			want  int
-		}{{0, 1}, {DiscoverFor / 2, 1}, {DiscoverFor, 2}} {
+		}{{0, 1}, {discoverFor / 2, 1}, {discoverFor, 2}} {
 			time.Sleep(step.after)
 			if _, err := c.Discover(t.Context()); err != nil || asked != step.want {
 				t.Fatalf("%v later: asked %d times, want %d; %v", step.after, asked, step.want, err)

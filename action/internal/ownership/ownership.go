@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 )
@@ -18,7 +19,6 @@ const (
 	nameAnnotation      = "meta.helm.sh/release-name"
 	namespaceAnnotation = "meta.helm.sh/release-namespace"
 	hookAnnotation      = "helm.sh/hook"
-	policyAnnotation    = "helm.sh/resource-policy"
 
 	// Selector matches the objects of all releases.
 	Selector = managedByLabel + "=" + managedByHelm
@@ -85,11 +85,11 @@ func IsHook(u *unstructured.Unstructured) bool { return Annotation(u, hookAnnota
 
 // HasPolicy reports whether an object has any resource policy.
 func HasPolicy(u *unstructured.Unstructured) bool {
-	_, set := nested.Map(u.Object, "metadata", "annotations")[policyAnnotation]
+	_, set := nested.Map(u.Object, "metadata", "annotations")[kinds.PolicyAnnotation]
 	return set
 }
 
 // AsksToBeKept reports whether an object's resource policy is keep.
 func AsksToBeKept(u *unstructured.Unstructured) bool {
-	return strings.EqualFold(strings.TrimSpace(Annotation(u, policyAnnotation)), "keep")
+	return kinds.AsksToBeKept(u.Object)
 }
