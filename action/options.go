@@ -188,6 +188,8 @@ type RunOptions struct {
 	// kept.
 	DeleteContents bool
 	// Keep selects objects that are not deleted when the release no longer has them.
+	// They lose the owner references that the manifest gave them, so that the
+	// garbage collector does not delete them either.
 	Keep []apply.Selector
 	// Description replaces the description that a successful revision records.
 	Description string

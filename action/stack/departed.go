@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/fairlead-sdk/fairlead/action"
+	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -114,8 +115,8 @@ func (d *Departed) planUninstall(ctx context.Context, client *action.Client, run
 	}
 	keep := used.deletedBy(client, d.Plan)
 	if d.SkipsHooks = len(d.Plan.Hooks) > 0 && used.continues(client, d.Plan); d.SkipsHooks || len(keep) > 0 {
-		run.Keep, run.NoHooks = slices.Concat(run.Keep, keep), run.NoHooks || d.SkipsHooks
-		d.Plan, err = client.PlanUninstall(ctx, d.Key, action.UninstallOptions{Run: run})
+		run.NoHooks = run.NoHooks || d.SkipsHooks
+		d.Plan, err = client.PlanUninstall(desired.WithInUse(ctx, keep), d.Key, action.UninstallOptions{Run: run})
 	}
 	return err
 }

@@ -246,6 +246,18 @@ func TestHandovers(t *testing.T) {
 	}
 }
 
+func TestAHandoverLeavesTheOwnerReference(t *testing.T) {
+	r := newRig(t)
+	must(r.deploy(r.stack(r.release("parent", configMap("owner", "0"))), stack.Options{}))(t)
+	owned := strings.Replace(configMap("data", "1"), "name: data", "name: data, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: "+r.uid("owner")+"}]", 1)
+	must(r.deploy(r.stack(r.release("old", owned)), stack.Options{}))(t)
+	moved := r.stack(r.release("old"), r.release("new<old", owned))
+	planned := must(moved.Plan(t.Context(), stack.Options{}))(t)
+	giver := planned.Releases[0].Plan
+	r.equal(fmt.Sprint(len(giver.Changes), " ", giver.Left[0].Reason), "0 another release of the stack uses it")
+	r.equal(must(outcomes(moved.Execute(t.Context(), planned, stack.Options{})))(t), "old=deployed new=deployed")
+}
+
 func TestARenamedReleaseIsUninstalledOnlyOnRequest(t *testing.T) {
 	r := newRig(t)
 	must(r.deploy(r.stack(r.release("old", configMap("data", "1"), configMap("own", "1"))), stack.Options{}))(t)

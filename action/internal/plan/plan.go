@@ -66,6 +66,8 @@ const (
 	OwnNamespace
 	// Restored is an adopted object that an undo gives back as it was.
 	Restored
+	// Orphaned is a dropped object that is kept, and loses its manifest's owner references.
+	Orphaned
 	// External is an object of others, that one of the release's waits for.
 	External
 	// HookObject is the object of a [Hook], and has no ID.

@@ -25,8 +25,9 @@ type gate struct {
 	wanted map[apply.Ref]bool
 	// otherUse says how the desired state needs an object outside wanted, if it does.
 	otherUse func(candidate) string
-	// keep chooses the objects that the caller wants kept.
-	keep []apply.Selector
+	// keep chooses the objects that the caller wants kept, and inUse those that
+	// other releases of a stack use.
+	keep, inUse []apply.Selector
 	// uninstall is set if the release goes, and keepsRecords if its records do not.
 	uninstall, keepsRecords bool
 	// created is nil except in an undo. It holds what the failed attempt created.
@@ -82,12 +83,16 @@ func (g gate) checkOwner(c candidate) string {
 	return ""
 }
 
+const keptByOption, keptByPolicy = "the Keep option selects it", "its resource policy is keep"
+
 func (g gate) checkPolicy(c candidate) string {
-	if !c.replaced && !c.hook && slices.ContainsFunc(g.keep, func(s apply.Selector) bool { return s.Matches(c.ref) }) {
-		return "the Keep option selects it"
-	}
-	if !c.explicit && (ownership.AsksToBeKept(c.live) || slices.ContainsFunc(c.stored, ownership.AsksToBeKept)) {
-		return "its resource policy is keep"
+	switch dropped := !c.replaced && !c.hook; {
+	case dropped && apply.Chosen(c.ref, false, g.inUse):
+		return "another release of the stack uses it"
+	case dropped && apply.Chosen(c.ref, false, g.keep):
+		return keptByOption
+	case !c.explicit && (ownership.AsksToBeKept(c.live) || slices.ContainsFunc(c.stored, ownership.AsksToBeKept)):
+		return keptByPolicy
 	}
 	return ""
 }
@@ -142,7 +147,7 @@ func hasOlderStorage(live *unstructured.Unstructured) bool {
 }
 
 func (sc *scope) newGate(d *draft) gate {
-	g := gate{key: sc.key, keep: sc.options.Keep, wanted: map[apply.Ref]bool{}, uninstall: sc.verb.removes, keepsRecords: !sc.verb.removes || sc.options.KeepHistory}
+	g := gate{key: sc.key, keep: sc.options.Keep, inUse: sc.options.InUse, wanted: map[apply.Ref]bool{}, uninstall: sc.verb.removes, keepsRecords: !sc.verb.removes || sc.options.KeepHistory}
 	if g.keepsRecords = g.keepsRecords && (sc.desired.Undo == nil || !sc.desired.Undo.Purge); !sc.verb.removes {
 		g.otherUse = sc.otherUse
 	}

@@ -73,6 +73,10 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 		sc.addWaves(c, d)
 	}
 
+	if len(d.orphaned) > 0 { // before the deletions, which may include their owners
+		c.then(plan.ReplanWrites{Objects: ids(d.orphaned), All: true})
+	}
+
 	// Namespaces stay until the last hook has run in them.
 	late, early := partition(changing(d.dropped), func(o *plan.Object) bool { return o.Role == plan.DroppedHook || o.Ref.GroupKind() == kinds.Namespace })
 	for i, w := range sc.deletionWaves(early) {
