@@ -155,7 +155,7 @@ func (g gatherer) download(ctx context.Context, requests []fetch.Request) ([]*fe
 	}
 	results, err := g.client().GetAll(ctx, requests)
 	if err != nil {
-		return nil, err
+		return nil, nameFailures(err, requests)
 	}
 	for i, result := range results {
 		if name := result.Chart.Metadata().Name; name != requests[i].Ref {
@@ -166,6 +166,21 @@ func (g gatherer) download(ctx context.Context, requests []fetch.Request) ([]*fe
 		}
 	}
 	return results, nil
+}
+
+// nameFailures makes an [*Error] of each failure that GetAll has joined.
+func nameFailures(err error, requests []fetch.Request) error {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return err
+	}
+	errs := slices.Clone(joined.Unwrap())
+	for i, each := range errs {
+		if failed, ok := errors.AsType[*transfer.BatchError](each); ok {
+			errs[i] = &Error{requests[failed.Index].Ref, failed.Err}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (g gatherer) origin(repository string) string {

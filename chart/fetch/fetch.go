@@ -168,10 +168,14 @@ func (c *Client) GetAll(ctx context.Context, requests []Request) ([]*Result, err
 	}
 	results := make([]*Result, len(requests))
 	err := parallel.Each(ctx, len(requests), maxParallel, func(i int) error {
-		return locators[i](ctx, func(found *location) (err error) {
+		err := locators[i](ctx, func(found *location) (err error) {
 			results[i], err = c.obtain(ctx, found, requests[i])
 			return err
 		})
+		if err != nil {
+			return &transfer.BatchError{Index: i, Err: err}
+		}
+		return nil
 	})
 	// Evicting looks at every file in the cache, so it is done once for all.
 	if i := slices.IndexFunc(results, func(r *Result) bool { return r != nil && r.Archive != nil && !r.Cached }); i >= 0 {

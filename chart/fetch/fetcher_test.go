@@ -104,3 +104,45 @@ func TestCancellingEndsABlockedFetcher(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestMemoryDropsAChartThatAFetcherRefuses(t *testing.T) {
+	for _, c := range []struct{ failure, want error }{
+		{fs.ErrNotExist, remote.ErrNotFound}, {fs.ErrPermission, remote.ErrUnauthorized}, {remote.ErrUnauthorized, remote.ErrUnauthorized},
+		{errors.New("the service is down"), nil},
+	} {
+		var failure error
+		fetcher := remote.FetcherFunc(func(context.Context, *url.URL) (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(charttest.Archive("web", "1.0.0"))), failure
+		})
+		memory := fetch.NewMemory(fetch.New(fetch.Options{Remote: remote.Options{Fetchers: map[string]remote.Fetcher{"s3": fetcher}}}), 1<<20)
+		request := fetch.Request{Ref: "s3://bucket/web.tgz"}
+		charttest.Must(memory.Get(t.Context(), request, 0))
+		failure = c.failure
+		if _, err := memory.Get(t.Context(), request, 0); !errors.Is(err, c.want) {
+			t.Errorf("after %v: got %v, want %v", c.failure, err, c.want)
+		}
+	}
+}
+
+// failsOnClose is like the output of a program that has died halfway.
+type failsOnClose struct{ io.Reader }
+
+func (failsOnClose) Close() error { return io.ErrClosedPipe }
+
+func TestAFetchersErrorOnCloseFailsEachDependency(t *testing.T) {
+	fetcher := remote.FetcherFunc(func(context.Context, *url.URL) (io.ReadCloser, error) {
+		return failsOnClose{bytes.NewReader(indexOf("web-1.0.0.tgz", nil))}, nil
+	})
+	client := fetch.New(fetch.Options{Remote: remote.Options{Fetchers: map[string]remote.Fetcher{"git": fetcher}}})
+	const needs = "dependencies: [{name: web, version: ^1, repository: 'git://host/charts'}, {name: db, version: ^1, repository: 'git://host/charts'}]"
+	shop := charttest.Must(chart.New(charttest.Files("shop", "1.0.0", needs), chart.LoadOptions{}))
+	_, err := deps.Resolve(t.Context(), shop, deps.Options{Client: client})
+	if !errors.Is(err, io.ErrClosedPipe) || !errors.As(err, new(*deps.Error)) {
+		t.Fatalf("got %v", err)
+	}
+	for _, name := range []string{"web", "db"} {
+		if !strings.Contains(err.Error(), "dependency "+name+": git://host/charts/index.yaml") {
+			t.Errorf("want the index to fail for %s, got %v", name, err)
+		}
+	}
+}

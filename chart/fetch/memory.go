@@ -104,7 +104,8 @@ func isOutage(err error) bool {
 	if status, ok := errors.AsType[*remote.StatusError](err); ok {
 		return status.Code >= http.StatusInternalServerError || status.Code == http.StatusTooManyRequests
 	}
-	return errors.As(err, new(*remote.TransferError))
+	isAnswer := errors.Is(err, remote.ErrNotFound) || errors.Is(err, remote.ErrUnauthorized) // of a fetcher
+	return errors.As(err, new(*remote.TransferError)) && !isAnswer
 }
 
 // use returns a copy of the answer to a request, or nil.

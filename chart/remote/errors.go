@@ -12,7 +12,7 @@ import (
 var (
 	// ErrNotFound matches a missing file, repository, chart or version.
 	ErrNotFound = errors.New("not found")
-	// ErrUnauthorized matches the answers 401 and 403.
+	// ErrUnauthorized matches the answers 401 and 403, and a fetcher's refusal.
 	ErrUnauthorized = errors.New("unauthorized")
 )
 

@@ -12,8 +12,10 @@ import (
 // cache and progress reports apply as they do over HTTP.
 type Fetcher interface {
 	// Fetch opens the file at u. If there is none, the error must match
-	// [io/fs.ErrNotExist] or [ErrNotFound]. The file is closed when it has been
-	// read, or as soon as ctx ends, even during a Read.
+	// [io/fs.ErrNotExist] or [ErrNotFound], and if access is denied,
+	// [io/fs.ErrPermission] or [ErrUnauthorized]. The file is closed when it has
+	// been read, or as soon as ctx ends, even during a Read. An error from Close
+	// fails the download.
 	Fetch(ctx context.Context, u *url.URL) (io.ReadCloser, error)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -101,22 +102,27 @@ const maxConfigBytes = 1 << 20
 
 // LoadConfig reads a repositories.yaml of up to 1 MiB. A missing file is an empty list.
 func LoadConfig(path string) (Config, error) {
+	c, _, err := loadConfig(path)
+	return c, err
+}
+
+// loadConfig also returns the top-level keys that are not Helm's.
+func loadConfig(path string) (c Config, otherKeys []string, err error) {
 	data, err := transfer.ReadText(path, maxConfigBytes)
 	if errors.Is(err, os.ErrNotExist) {
-		return Config{}, nil
+		return c, nil, nil
 	}
 	if err != nil {
-		return Config{}, err
+		return c, nil, err
 	}
-	entries, err := parseConfig(data)
+	entries, otherKeys, err := parseConfig(data)
 	if err != nil {
 		// Other messages may quote a password, such as one that starts with "*".
 		if _, position, ok := strings.Cut(err.Error(), "yaml: line "); ok {
-			return Config{}, fmt.Errorf("%s is not valid YAML: line %s", path, position)
+			return c, nil, fmt.Errorf("%s is not valid YAML: line %s", path, position)
 		}
-		return Config{}, fmt.Errorf("%s is not a list of repositories: a value has the wrong type or needs quotes", path)
+		return c, nil, fmt.Errorf("%s is not a list of repositories: a value has the wrong type or needs quotes", path)
 	}
-	var c Config
 	for _, e := range entries {
 		if e != (configEntry{}) {
 			c.Repositories = append(c.Repositories, Repository{Name: e.Name, URL: e.URL, Access: remote.Access{
@@ -125,20 +131,23 @@ func LoadConfig(path string) (Config, error) {
 			}})
 		}
 	}
-	return c, nil
+	return c, otherKeys, nil
 }
 
 // parseConfig keeps each scalar's text, so that the password 0123 is not 83.
-func parseConfig(data []byte) ([]configEntry, error) {
+func parseConfig(data []byte) (_ []configEntry, otherKeys []string, _ error) {
 	var document yamlv3.Node
 	if err := yamlv3.Unmarshal(data, &document); err != nil || len(document.Content) == 0 {
-		return nil, err
+		return nil, nil, err
 	}
 	tree, err := (&treeReader{expansions: 16 * maxConfigBytes}).tree(document.Content[0], 0)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	fields, _ := tree.(map[string]any)
+	otherKeys = slices.DeleteFunc(slices.Sorted(maps.Keys(fields)), func(key string) bool {
+		return slices.Contains([]string{"apiversion", "generated", "repositories"}, strings.ToLower(key))
+	})
 	entries, _ := fields["repositories"].([]any)
 	for _, entry := range entries {
 		fields, _ := entry.(map[string]any)
@@ -149,8 +158,12 @@ func parseConfig(data []byte) ([]configEntry, error) {
 		Repositories []configEntry `json:"repositories"`
 	}
 	err = convert(tree, &file)
-	return file.Repositories, err
+	return file.Repositories, otherKeys, err
 }
+
+// ErrNotConfig is a file that [EditConfig] leaves alone, because it holds more than
+// a list of repositories.
+var ErrNotConfig = errors.New("not a repositories.yaml")
 
 // EditConfig changes a repositories.yaml, making it if need be. It holds the
 // lock that Helm takes, so edits from many processes are all kept. If edit
@@ -169,9 +182,12 @@ func EditConfig(ctx context.Context, path string, edit func(*Config) error) erro
 	}
 	defer lock.Close()
 
-	c, err := LoadConfig(path)
+	c, otherKeys, err := loadConfig(path)
 	if err != nil {
 		return err
+	}
+	if len(otherKeys) > 0 {
+		return fmt.Errorf("%s: %w: rewriting it would lose the key %q", path, ErrNotConfig, otherKeys[0])
 	}
 	if err := edit(&c); err != nil {
 		return err

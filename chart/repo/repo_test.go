@@ -212,3 +212,13 @@ func TestSearchHubIsBounded(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestEditConfigLeavesAnotherKindOfFileAlone(t *testing.T) {
+	for _, text := range []string{"replicas: 3\n", "apiVersion: v1\nkind: Config\n", "repositories: [{name: a, url: 'https://a.test'}]\nreleases: []\n"} {
+		path := charttest.Write(t.TempDir(), "other.yaml", []byte(text))
+		err := repo.EditConfig(t.Context(), path, func(*repo.Config) error { return nil })
+		if now := string(charttest.Must(os.ReadFile(path))); !errors.Is(err, repo.ErrNotConfig) || now != text {
+			t.Errorf("%q became %q, with the error %v", text, now, err)
+		}
+	}
+}
