@@ -8,14 +8,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
 )
 
 const (
-	recordType = "helm.sh/release.v1"
-	roleLabel  = "fairlead-role"
+	roleLabel = "fairlead-role"
 	// releaseLabel stands in for "name" on a record-like object, which keeps it
 	// out of the history that Helm reads.
 	releaseLabel = "fairlead-release"
@@ -33,7 +33,7 @@ func ownObject(key release.Key, role, name string, releaseLabels map[string]stri
 	obj := kubeobject.Object{Metadata: kubeobject.Metadata{Namespace: key.Location().Namespace, Name: name, Labels: labels}}
 	if recordLike {
 		labels["owner"], labels[releaseLabel] = "helm", key.Name
-		obj.SecretType, obj.DummyRecord = recordType, true
+		obj.SecretType, obj.DummyRecord = storedname.RecordType, true
 	} else {
 		labels["owner"], labels["name"] = "fairlead", key.Name
 		delete(labels, releaseLabel)

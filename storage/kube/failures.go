@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
@@ -17,14 +18,12 @@ var _ storage.FailureStore = (*Store)(nil)
 
 const failuresAnnotation = "fairlead-failures"
 
-func failuresName(key release.Key) string { return "fairlead.failures.v1." + key.Name }
-
 // Failures implements [storage.FailureStore]. A damaged count is no count.
 func (s *Store) Failures(ctx context.Context, key release.Key) (f storage.Failures, err error) {
 	if err := errors.Join(s.ready(), key.Validate()); err != nil {
 		return f, err
 	}
-	stored, err := s.objects.Get(ctx, key.Location().Namespace, failuresName(key), kubeobject.ReadOptions{})
+	stored, err := s.objects.Get(ctx, key.Location().Namespace, storedname.Failures(key.Name), kubeobject.ReadOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return f, fmt.Errorf("reading the failures of release %s: %w", key, err)
 	}
@@ -40,7 +39,7 @@ func (s *Store) SetFailures(ctx context.Context, key release.Key, f storage.Fail
 	}
 	text, _ := json.Marshal(f) // holds only strings and numbers
 	object := func(recordLike bool) kubeobject.Object {
-		obj := ownObject(key, "failures", failuresName(key), storage.LockLabels(ctx), recordLike)
+		obj := ownObject(key, "failures", storedname.Failures(key.Name), storage.LockLabels(ctx), recordLike)
 		obj.Annotations = map[string]string{failuresAnnotation: string(text)}
 		return obj
 	}

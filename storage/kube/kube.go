@@ -15,7 +15,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"strconv"
 	"sync"
 
 	"k8s.io/client-go/rest"
@@ -101,10 +100,6 @@ const (
 	// transfers bounds how many large objects one call has in memory.
 	transfers = 8
 )
-
-func recordName(name string, revision int) string {
-	return "sh.helm.release.v1." + name + ".v" + strconv.Itoa(revision)
-}
 
 func recordSelector(key release.Key) string { return "owner=helm,name=" + key.Name }
 

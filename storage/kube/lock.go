@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fairlead-sdk/fairlead/internal/lease"
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
 )
@@ -35,12 +36,10 @@ const (
 	hangsAfter = 2 * time.Second
 )
 
-func lockName(key release.Key) string { return "fairlead.lock.v1." + key.Name }
-
 // lockObject has none of the record's owners: deleting an owner often starts an
 // uninstall, and the garbage collector would take the lock from it.
 func lockObject(key release.Key, r lease.Record, recordLike bool) kubeobject.Object {
-	obj := ownObject(key, "lock", lockName(key), r.Labels, recordLike)
+	obj := ownObject(key, "lock", storedname.Lock(key.Name), r.Labels, recordLike)
 	obj.UID, obj.ResourceVersion, obj.Urgent = r.ID, r.Version, true
 	obj.Annotations = map[string]string{
 		tokenAnnotation: r.Token, holderAnnotation: r.Holder, expiryAnnotation: r.Expiry.String(), beatAnnotation: rand.Text(),
@@ -80,7 +79,7 @@ func (l locks) Create(ctx context.Context, key release.Key, r lease.Record) (lea
 }
 
 func (l locks) Read(ctx context.Context, key release.Key) (lease.Record, error) {
-	obj, err := l.store.objects.Get(ctx, key.Namespace, lockName(key), kubeobject.ReadOptions{Urgent: true})
+	obj, err := l.store.objects.Get(ctx, key.Namespace, storedname.Lock(key.Name), kubeobject.ReadOptions{Urgent: true})
 	if apierrors.IsNotFound(err) {
 		err = lease.ErrChanged
 	}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
@@ -20,10 +21,6 @@ import (
 // A part that a record needs has that record's owners, but is not owned by the record. That would let
 // Helm's pruning collect it, but a restore from backup changes UIDs, and the
 // garbage collector would then delete the parts of a deployed release.
-
-func partName(key release.Key, part string) string {
-	return "fairlead.part.v1." + key.Name + "." + part
-}
 
 func (s *Store) partsMutex(key release.Key) *sync.RWMutex {
 	return &s.partsMu[maphash.Comparable(s.seed, key.Location())%uint64(len(s.partsMu))]
@@ -44,7 +41,7 @@ func (s *Store) listParts(ctx context.Context, key release.Key) ([]kubeobject.Me
 func (s *Store) getParts(ctx context.Context, key release.Key, names []string) ([]release.Part, error) {
 	parts := make([]release.Part, len(names))
 	return parts, parallel.Each(ctx, len(names), transfers, func(i int) error {
-		obj, err := s.objects.Get(ctx, key.Location().Namespace, partName(key, names[i]), kubeobject.ReadOptions{})
+		obj, err := s.objects.Get(ctx, key.Location().Namespace, storedname.Part(key.Name, names[i]), kubeobject.ReadOptions{})
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
@@ -77,9 +74,9 @@ func (s *Store) afterParts(ctx context.Context, r *release.Release, parts []rele
 	if err != nil {
 		return err
 	}
-	sent = slices.ContainsFunc(parts, func(p release.Part) bool { return stored[partName(key, p.Name)].Name == "" })
+	sent = slices.ContainsFunc(parts, func(p release.Part) bool { return stored[storedname.Part(key.Name, p.Name)].Name == "" })
 	err = parallel.Each(ctx, len(parts), transfers, func(i int) error {
-		if m, found := stored[partName(key, parts[i].Name)]; found {
+		if m, found := stored[storedname.Part(key.Name, parts[i].Name)]; found {
 			return s.sharePart(ctx, r, parts[i], m)
 		}
 		return s.createPart(ctx, r, parts[i], partOwners(r.OwnerReferences))
@@ -139,7 +136,7 @@ func partOwners(all []metav1.OwnerReference) (owners []metav1.OwnerReference) {
 // may be slow just because it is large.
 func (s *Store) createPart(ctx context.Context, r *release.Release, part release.Part, owners []metav1.OwnerReference) error {
 	create := func(recordLike bool) error {
-		obj := ownObject(r.Key, "part", partName(r.Key, part.Name), r.Labels, recordLike)
+		obj := ownObject(r.Key, "part", storedname.Part(r.Name, part.Name), r.Labels, recordLike)
 		obj.Annotations, obj.OwnerReferences = r.Annotations, owners
 		obj.Field, obj.Data = kubeobject.Part, part.Data
 		_, _, err := s.objects.Create(ctx, obj)
@@ -196,7 +193,7 @@ func (s *Store) deleteUnused(ctx context.Context, key release.Key, parts []kubeo
 			return err
 		}
 		for _, name := range names {
-			parts = slices.DeleteFunc(parts, func(m kubeobject.Metadata) bool { return m.Name == partName(key, name) })
+			parts = slices.DeleteFunc(parts, func(m kubeobject.Metadata) bool { return m.Name == storedname.Part(key.Name, name) })
 		}
 		if len(parts) == 0 {
 			return nil

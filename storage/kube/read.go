@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
@@ -43,9 +44,9 @@ func entryOf(m kubeobject.Metadata, now time.Time) (e storage.Entry, ok bool) {
 
 // revisionOf reverses recordName.
 func revisionOf(object, name string) (int, bool) {
-	start := min(len(recordName(name, 0))-1, len(object))
+	start := min(len(storedname.Record(name, 0))-1, len(object))
 	revision, err := strconv.Atoi(object[start:])
-	return revision, err == nil && object == recordName(name, revision)
+	return revision, err == nil && object == storedname.Record(name, revision)
 }
 
 // History implements [storage.Store], in one request.
@@ -98,7 +99,7 @@ func (s *Store) Get(ctx context.Context, key release.Key, revision int) (*releas
 }
 
 func (s *Store) getRecord(ctx context.Context, key release.Key, revision int, version string) (kubeobject.Stored, error) {
-	record, err := s.objects.Get(ctx, key.Location().Namespace, recordName(key.Name, revision), kubeobject.ReadOptions{NotOlderThan: version})
+	record, err := s.objects.Get(ctx, key.Location().Namespace, storedname.Record(key.Name, revision), kubeobject.ReadOptions{NotOlderThan: version})
 	if apierrors.IsNotFound(err) {
 		err = storage.ErrNotFound
 	}

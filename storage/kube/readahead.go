@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/fairlead-sdk/fairlead/internal/readahead"
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
@@ -47,7 +48,7 @@ func (s *Store) listHistory(ctx context.Context, key release.Key) ([]storage.Ent
 // getLatest returns a record that has been read ahead, once, or else fetches it.
 func (s *Store) getLatest(ctx context.Context, key release.Key, revision int) (kubeobject.Stored, error) {
 	if kept := readahead.From(ctx); kept != nil {
-		if record, ok := kept.LoadAndDelete(recordID{s, key.Location().Namespace, recordName(key.Name, revision)}); ok {
+		if record, ok := kept.LoadAndDelete(recordID{s, key.Location().Namespace, storedname.Record(key.Name, revision)}); ok {
 			return record.(kubeobject.Stored), nil
 		}
 	}

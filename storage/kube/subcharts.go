@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-sdk/fairlead/internal/parallel"
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
 )
@@ -54,7 +55,7 @@ func (s *Store) keepSubcharts(ctx context.Context, r *release.Release, head kube
 	stored, err := s.partsBeforeWriting(ctx, r.Key)
 	if err == nil {
 		err = parallel.Each(ctx, len(parts), transfers, func(i int) error {
-			return s.ownPart(ctx, r, parts[i], stored[partName(r.Key, parts[i].Name)], owner)
+			return s.ownPart(ctx, r, parts[i], stored[storedname.Part(r.Name, parts[i].Name)], owner)
 		})
 	}
 	if err != nil {

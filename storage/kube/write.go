@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 	"github.com/fairlead-sdk/fairlead/storage/internal/kubeobject"
@@ -26,9 +27,9 @@ func (s *Store) encode(r *release.Release, timeLabel string) (kubeobject.Object,
 		"version": strconv.Itoa(r.Revision), timeLabel: strconv.FormatInt(time.Now().Unix(), 10)}
 	maps.Copy(labels, r.Labels)
 	return kubeobject.Object{
-		Metadata: kubeobject.Metadata{Namespace: r.Location().Namespace, Name: recordName(r.Name, r.Revision), Labels: labels,
+		Metadata: kubeobject.Metadata{Namespace: r.Location().Namespace, Name: storedname.Record(r.Name, r.Revision), Labels: labels,
 			Annotations: r.Annotations, OwnerReferences: r.OwnerReferences},
-		SecretType: recordType, Field: kubeobject.Record, Data: payload,
+		SecretType: storedname.RecordType, Field: kubeobject.Record, Data: payload,
 	}, parts, failure("encoding", r.Key, r.Revision, err)
 }
 
@@ -122,7 +123,7 @@ func (s *Store) Delete(ctx context.Context, key release.Key, revision int) error
 	var listErr error
 	var listing sync.WaitGroup
 	listing.Go(func() { parts, listErr = s.listParts(ctx, key) })
-	err := s.objects.Delete(ctx, kubeobject.Metadata{Namespace: key.Location().Namespace, Name: recordName(key.Name, revision)})
+	err := s.objects.Delete(ctx, kubeobject.Metadata{Namespace: key.Location().Namespace, Name: storedname.Record(key.Name, revision)})
 	listing.Wait()
 	if err = cmp.Or(err, listErr); err == nil {
 		err = s.deleteUnused(ctx, key, parts)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
 )
@@ -15,7 +16,6 @@ import (
 var _ storage.FailureStore = (*Store)(nil)
 
 // Like a lock, a count of failures is a row of releases_v1 whose owner is not Helm.
-func failuresKey(key release.Key) string { return "fairlead.failures.v1." + key.Name }
 
 // Failures implements [storage.FailureStore]. A damaged count is no count.
 func (s *Store) Failures(ctx context.Context, key release.Key) (f storage.Failures, err error) {
@@ -24,7 +24,7 @@ func (s *Store) Failures(ctx context.Context, key release.Key) (f storage.Failur
 	}
 	var body []byte
 	err = withRetries(ctx, func(bool) error {
-		return s.records.QueryRow(ctx, `SELECT body FROM releases_v1`+whereKey, failuresKey(key), key.Location().Namespace).Scan(&body)
+		return s.records.QueryRow(ctx, `SELECT body FROM releases_v1`+whereKey, storedname.Failures(key.Name), key.Location().Namespace).Scan(&body)
 	})
 	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 		return f, fmt.Errorf("reading the failures of release %s in the database: %w", key, err)
@@ -41,12 +41,12 @@ func (s *Store) SetFailures(ctx context.Context, key release.Key, f storage.Fail
 	body, _ := json.Marshal(f) // holds only strings and numbers
 	err := withRetries(ctx, func(bool) (err error) {
 		if f == (storage.Failures{}) {
-			_, err = s.records.Exec(ctx, `DELETE FROM releases_v1`+whereKey, failuresKey(key), key.Location().Namespace)
+			_, err = s.records.Exec(ctx, `DELETE FROM releases_v1`+whereKey, storedname.Failures(key.Name), key.Location().Namespace)
 			return err
 		}
 		_, err = s.records.Exec(ctx, `INSERT INTO releases_v1 (key, namespace, name, status, body, version, type, owner, createdat)
 			VALUES ($1, $2, $3, '', $4, 0, 'fairlead/failures.v1', 'fairlead', `+now+`) ON CONFLICT (key, namespace) DO UPDATE SET body = $4`,
-			failuresKey(key), key.Location().Namespace, key.Name, string(body))
+			storedname.Failures(key.Name), key.Location().Namespace, key.Name, string(body))
 		return err
 	})
 	if err != nil {

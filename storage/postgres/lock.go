@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/fairlead-sdk/fairlead/internal/lease"
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -25,8 +26,6 @@ const (
 	insufficientPrivilege = "42501" // row security too
 )
 
-func lockKey(key release.Key) string { return "fairlead.lock.v1." + key.Name }
-
 func lockBody(r lease.Record) string {
 	body, _ := json.Marshal(map[string]any{"holder": r.Holder, "expiry": r.Expiry}) // a string and a number
 	return string(body)
@@ -36,7 +35,7 @@ func lockBody(r lease.Record) string {
 func (l locks) one(ctx context.Context, key release.Key, statement string, args ...any) (r lease.Record, err error) {
 	var body []byte
 	err = withRetries(ctx, func(bool) error {
-		return l.store.locks.QueryRow(ctx, statement, append([]any{lockKey(key), key.Namespace}, args...)...).Scan(&body, &r.Token, &r.Version)
+		return l.store.locks.QueryRow(ctx, statement, append([]any{storedname.Lock(key.Name), key.Namespace}, args...)...).Scan(&body, &r.Token, &r.Version)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		return r, lease.ErrChanged

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/internal/writegate"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/storage"
@@ -24,10 +25,6 @@ const (
 	selectEntries = `SELECT namespace, name, version, status, ` + labelsColumn + `, greatest(0, ` + now + ` - createdat), xmin::text
 		FROM releases_v1 r WHERE owner = 'helm' AND `
 )
-
-func rowKey(name string, revision int) string {
-	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision)
-}
 
 func wrap(doing string, key release.Key, revision int, err error) error {
 	if err != nil {
@@ -76,7 +73,7 @@ func (s *Store) History(ctx context.Context, key release.Key) (entries []storage
 func (s *Store) read(ctx context.Context, key release.Key, revision int) (payload []byte, labels map[string]string, err error) {
 	err = withRetries(ctx, func(bool) error {
 		return s.records.QueryRow(ctx, `SELECT body, `+labelsColumn+` FROM releases_v1 r WHERE key = $1 AND namespace = $2`,
-			rowKey(key.Name, revision), key.Location().Namespace).Scan(&payload, &labels)
+			storedname.Record(key.Name, revision), key.Location().Namespace).Scan(&payload, &labels)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = storage.ErrNotFound
@@ -134,7 +131,7 @@ func (s *Store) summarize(ctx context.Context, tx pgx.Tx, entries []storage.Entr
 	var batch pgx.Batch
 	var payload []byte
 	for _, e := range entries {
-		batch.Queue(`SELECT body FROM releases_v1 WHERE key = $1 AND namespace = $2`, rowKey(e.Key.Name, e.Revision), e.Key.Namespace).
+		batch.Queue(`SELECT body FROM releases_v1 WHERE key = $1 AND namespace = $2`, storedname.Record(e.Key.Name, e.Revision), e.Key.Namespace).
 			QueryRow(func(row pgx.Row) error {
 				if err := row.Scan(&payload); err != nil {
 					return err
@@ -206,7 +203,7 @@ func (s *Store) write(ctx context.Context, r *release.Release, doing, statement 
 			return err
 		}
 		retried = retried || again
-		return s.records.QueryRow(ctx, fmt.Sprintf(withLabels, statement), rowKey(r.Name, r.Revision), r.Location().Namespace,
+		return s.records.QueryRow(ctx, fmt.Sprintf(withLabels, statement), storedname.Record(r.Name, r.Revision), r.Location().Namespace,
 			r.Name, r.Revision, string(r.Status), string(payload), names, values).Scan(&written)
 	}
 	if err = withRetries(ctx, try); sqlState(err) == valueTooLong {
@@ -237,7 +234,7 @@ func (s *Store) Delete(ctx context.Context, key release.Key, revision int) error
 		if err := writegate.Wait(ctx); err != nil {
 			return err
 		}
-		_, err := s.records.Exec(ctx, deleteRow, rowKey(key.Name, revision), key.Location().Namespace)
+		_, err := s.records.Exec(ctx, deleteRow, storedname.Record(key.Name, revision), key.Location().Namespace)
 		return err
 	}))
 }

@@ -3,7 +3,6 @@ package desired
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/apply"
-	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -101,7 +99,7 @@ func (own *ownObjects) split(q release.Lookup, answer map[string]any) (others []
 		case len(tree) == 0:
 		case own.isOther(ref, live):
 			others = append(others, live)
-		case recordOwner(live) != own.key.Location():
+		case ownership.StoredFor(live) != own.key.Location():
 			matches = append(matches, match{ref, own.byRef[ref], live})
 		}
 	}
@@ -120,21 +118,5 @@ func (own *ownObjects) isOther(ref apply.Ref, live *unstructured.Unstructured) b
 	case own.byPrefix:
 		return !strings.HasPrefix(ref.Name, "sh.helm.release.") && !strings.HasPrefix(ref.Name, "fairlead.")
 	}
-	return own.byRef[ref] == nil && recordOwner(live) == release.Key{}
-}
-
-// recordName matches the names of records, of their parts, of locks and of counts of failures.
-var recordName = regexp.MustCompile(`^(?:sh\.helm\.release\.v1\.(.+)\.v\d+|fairlead\.part\.v1\.(.+)\.[0-9a-f]+-\d+\.\d+|fairlead\.(?:lock|failures)\.v1\.(.+))$`)
-
-// recordOwner returns the location of the release that a store keeps an object
-// for, or zero.
-func recordOwner(u *unstructured.Unstructured) release.Key {
-	if owner := nested.Text(u.Object, "metadata", "labels", "owner"); owner != "helm" && owner != "fairlead" {
-		return release.Key{}
-	}
-	groups := recordName.FindStringSubmatch(u.GetName())
-	if groups == nil {
-		return release.Key{}
-	}
-	return release.Key{Namespace: u.GetNamespace(), Name: cmp.Or(groups[1:]...)}
+	return own.byRef[ref] == nil && ownership.StoredFor(live) == release.Key{}
 }

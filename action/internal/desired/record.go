@@ -14,6 +14,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/chart"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/redact"
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -52,7 +53,7 @@ func secretsRead(cache *lookupCache) (values []string) {
 			secrets = nested.Maps(secrets[0], "items")
 		}
 		for _, secret := range secrets {
-			if q.Name != "" || nested.Text(secret, "type") != "helm.sh/release.v1" {
+			if q.Name != "" || nested.Text(secret, "type") != storedname.RecordType {
 				values = append(values, redact.Values(secret)...)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
+	"github.com/fairlead-sdk/fairlead/internal/storedname"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -92,4 +93,15 @@ func HasPolicy(u *unstructured.Unstructured) bool {
 // AsksToBeKept reports whether an object's resource policy is keep.
 func AsksToBeKept(u *unstructured.Unstructured) bool {
 	return kinds.AsksToBeKept(u.Object)
+}
+
+// StoredFor returns the location of the release whose record, part, lock or count
+// of failures an object is, or zero.
+func StoredFor(u *unstructured.Unstructured) release.Key {
+	if owner := nested.Text(u.Object, "metadata", "labels", "owner"); owner == "helm" || owner == "fairlead" {
+		if name := storedname.Release(u.GetName()); name != "" {
+			return release.Key{Namespace: u.GetNamespace(), Name: name}
+		}
+	}
+	return release.Key{}
 }

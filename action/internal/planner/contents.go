@@ -132,10 +132,7 @@ func (c contents) ownerGoes(ref metav1.OwnerReference, namespace string) bool {
 
 // isOwnRecord matches the release's records, their parts, its lock and its count of failures.
 func (c contents) isOwnRecord(o *unstructured.Unstructured) bool {
-	name := o.GetName()
-	ours := strings.HasPrefix(name, "sh.helm.release.v1.") || strings.HasPrefix(name, "fairlead.part.v1.")
-	named := name == "fairlead.lock.v1."+c.key.Name || name == "fairlead.failures.v1."+c.key.Name
-	return o.GetNamespace() == c.key.Location().Namespace && (ours && o.GetLabels()["name"] == c.key.Name || named)
+	return ownership.StoredFor(o) == c.key.Location()
 }
 
 // isAutomatic matches what Kubernetes puts into a namespace by itself.
