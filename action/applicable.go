@@ -3,6 +3,7 @@ package action
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // runOption is a field of [RunOptions] that only some operations take.
@@ -41,10 +42,14 @@ func (r RunOptions) For(op Operation) RunOptions {
 // checkFor refuses an option that op would ignore. Saved plans are not checked:
 // older ones may hold such options.
 func (r RunOptions) checkFor(op Operation) error {
+	var ignored []string
 	for _, option := range limitedRunOptions {
 		if !slices.Contains(option.takenBy, op) && option.clear(&r) {
-			return fmt.Errorf("%w: Run.%s has no effect on %s; leave it unset, or drop it with RunOptions.For", ErrInvalidOptions, option.name, op)
+			ignored = append(ignored, "Run."+option.name)
 		}
+	}
+	if len(ignored) > 0 {
+		return fmt.Errorf("%w: %s does not take %s; RunOptions.For drops such options", ErrInvalidOptions, op, strings.Join(ignored, " or "))
 	}
 	return nil
 }
@@ -54,7 +59,7 @@ func (r RunOptions) checkFor(op Operation) error {
 func (o DeployOptions) checkFor(only Operation) error {
 	switch {
 	case only == OpUpgrade && o.Replace:
-		return fmt.Errorf("%w: Replace has no effect on an upgrade; Apply.ForceReplace replaces objects", ErrInvalidOptions)
+		return fmt.Errorf("%w: Replace has no effect on an upgrade; leave it unset, or call Deploy", ErrInvalidOptions)
 	case only != "" && (o.MaxFailures > 0 || o.RetryToken != ""):
 		return fmt.Errorf("%w: MaxFailures and RetryToken have no effect on %s; only Deploy limits failures", ErrInvalidOptions, only)
 	}

@@ -28,14 +28,13 @@ func TestIgnoredOptionsAreRefused(t *testing.T) {
 	}
 	r.writesNothing(func() {
 		for want, err := range map[string]error{
-			"OnFailure has no effect on uninstall":  uninstall(action.RunOptions{OnFailure: action.RollBackOnFailure}),
-			"MaxHistory has no effect on uninstall": uninstall(action.RunOptions{MaxHistory: -1}),
-			"OnFailure has no effect on repair":     repair(action.RunOptions{OnFailure: action.CleanUpOnFailure}),
-			"MaxHistory has no effect on repair":    repair(action.RunOptions{MaxHistory: 1}),
-			"Description has no effect on repair":   repair(action.RunOptions{Description: "x"}),
-			"RetryToken have no effect on install":  errorOf(r.client.Install(ctx, r.key, source, action.DeployOptions{MaxFailures: 1})),
-			"RetryToken have no effect on upgrade":  errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{RetryToken: "x"})),
-			"Replace has no effect on an upgrade":   errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{Replace: true})),
+			"uninstall does not take Run.OnFailure":          uninstall(action.RunOptions{OnFailure: action.RollBackOnFailure}),
+			"uninstall does not take Run.MaxHistory":         uninstall(action.RunOptions{MaxHistory: -1}),
+			"repair does not take Run.Description":           repair(action.RunOptions{Description: "x"}),
+			"OnFailure or Run.MaxHistory or Run.Description": repair(shared),
+			"RetryToken have no effect on install":           errorOf(r.client.Install(ctx, r.key, source, action.DeployOptions{MaxFailures: 1})),
+			"RetryToken have no effect on upgrade":           errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{RetryToken: "x"})),
+			"Replace has no effect on an upgrade":            errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{Replace: true})),
 		} {
 			if !errors.Is(err, action.ErrInvalidOptions) {
 				t.Fatalf("%s: %v", want, err)

@@ -112,9 +112,9 @@ func (c *Client) perform(ctx context.Context, r request) (_ *Result, err error) 
 		return nil, err
 	}
 	o := &operation{client: c, request: r, observer: newObserver(ctx, r.key, r.op, r.onEvent, c.log)}
-	o.observer.started()
 	outcome := errPanicked // unless the call returns
 	defer func() { o.observer.finished(outcome) }()
+	o.observer.started()
 	defer func() {
 		if o.writing {
 			c.monitor.endWrite(r.key, o.observer.result)

@@ -99,3 +99,18 @@ func TestAPanicIsNoSuccessInTheEvents(t *testing.T) {
 		OnEvent: func(e action.Event) { last = e },
 	})
 }
+
+func TestAPanicOnTheFirstEventStillGivesTheLast(t *testing.T) {
+	r := newRig(t)
+	var last action.Event
+	defer func() {
+		if recover() == nil || last.Type != action.EventFinished {
+			t.Errorf("the last event is %+v", last)
+		}
+	}()
+	_, _ = r.client.Deploy(t.Context(), r.key, r.source(configMap("a", "1")), action.DeployOptions{OnEvent: func(e action.Event) {
+		if last = e; e.Type == action.EventStarted {
+			panic("in a callback")
+		}
+	}})
+}

@@ -41,13 +41,16 @@ func (r *Result) addHook(d *document) bool {
 		return false
 	}
 	annotations, _ := nested.Value(d.tree, "metadata", "annotations").(map[string]any)
+	written := map[string]string{} // warnings quote this spelling, by which a secret is masked
 	words := func(annotation string) []string {
 		if _, ok := annotations[annotation]; !ok {
 			return nil
 		}
-		list := strings.Split(strings.ToLower(textAt(annotations, annotation)), ",")
-		for i := range list {
-			list[i] = strings.TrimSpace(list[i])
+		list := strings.Split(textAt(annotations, annotation), ",")
+		for i, word := range list {
+			word = strings.TrimSpace(word)
+			list[i] = strings.ToLower(word)
+			written[list[i]] = word
 		}
 		return list
 	}
@@ -62,7 +65,7 @@ func (r *Result) addHook(d *document) bool {
 			r.warnf(d.Source, "%s is left out: crd-install hooks work only in Helm 2; move the CRD to crds/", p.label())
 			return true
 		default:
-			r.warnf(d.Source, "%s is left out: %q is not a hook event", p.label(), event)
+			r.warnf(d.Source, "%s is left out: %q is not a hook event", p.label(), written[event])
 			return true
 		}
 	}
@@ -75,7 +78,7 @@ func (r *Result) addHook(d *document) bool {
 	}
 	for _, policy := range slices.Concat(h.DeletePolicies, h.LogPolicies) {
 		if !slices.Contains([]string{"", "before-hook-creation", "hook-succeeded", "hook-failed"}, policy) {
-			r.warnf(d.Source, "hook %s has the unknown policy %q", p.label(), policy)
+			r.warnf(d.Source, "hook %s has the unknown policy %q", p.label(), written[policy])
 		}
 	}
 	r.Hooks, r.places = append(r.Hooks, h), append(r.places, p)

@@ -154,7 +154,7 @@ func TestHooks(t *testing.T) {
 	r := files{"templates/hooks.yaml": hook("a", "helm.sh/hook: ' Pre-Install ,test-success'", "helm.sh/hook-weight: -5",
 		"helm.sh/hook-delete-policy: hook-failed, Hook-Succeeded", "helm.sh/hook-output-log-policy: hook-failed") +
 		hook("a", "helm.sh/hook: post-delete", "helm.sh/hook-weight: heavy") +
-		hook("typo", "helm.sh/hook: pre-install,preupgrade") + hook("old", "helm.sh/hook: crd-install"),
+		hook("typo", "helm.sh/hook: pre-install,preUpgrade") + hook("old", "helm.sh/hook: crd-install"),
 	}.ok(t, Input{})
 	var got []string
 	for _, h := range r.Hooks {
@@ -165,7 +165,7 @@ func TestHooks(t *testing.T) {
 		t.Errorf("got %q and the manifest %q", got, r.Manifest)
 	}
 	wantText(t, strings.Join(r.Warnings, "\n"), `hooks.yaml: hook Pod/a gets weight 0: "heavy"`,
-		`hooks.yaml: Pod/typo is left out: "preupgrade"`, "hooks.yaml: Pod/old is left out: crd-install")
+		`hooks.yaml: Pod/typo is left out: "preUpgrade"`, "hooks.yaml: Pod/old is left out: crd-install")
 }
 
 func TestTemplateNameCollisions(t *testing.T) {
