@@ -49,7 +49,7 @@ func (r RunOptions) checkFor(op Operation) error {
 		}
 	}
 	if len(ignored) > 0 {
-		return fmt.Errorf("%w: %s does not take %s; RunOptions.For drops such options", ErrInvalidOptions, op, strings.Join(ignored, " or "))
+		return fmt.Errorf("%w: these have no effect on %s: %s; RunOptions.For drops them", ErrInvalidOptions, op, strings.Join(ignored, ", "))
 	}
 	return nil
 }

@@ -28,13 +28,13 @@ func TestIgnoredOptionsAreRefused(t *testing.T) {
 	}
 	r.writesNothing(func() {
 		for want, err := range map[string]error{
-			"uninstall does not take Run.OnFailure":          uninstall(action.RunOptions{OnFailure: action.RollBackOnFailure}),
-			"uninstall does not take Run.MaxHistory":         uninstall(action.RunOptions{MaxHistory: -1}),
-			"repair does not take Run.Description":           repair(action.RunOptions{Description: "x"}),
-			"OnFailure or Run.MaxHistory or Run.Description": repair(shared),
-			"RetryToken have no effect on install":           errorOf(r.client.Install(ctx, r.key, source, action.DeployOptions{MaxFailures: 1})),
-			"RetryToken have no effect on upgrade":           errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{RetryToken: "x"})),
-			"Replace has no effect on an upgrade":            errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{Replace: true})),
+			"on uninstall: Run.OnFailure;":         uninstall(action.RunOptions{OnFailure: action.RollBackOnFailure}),
+			"on uninstall: Run.MaxHistory;":        uninstall(action.RunOptions{MaxHistory: -1}),
+			"on repair: Run.Description;":          repair(action.RunOptions{Description: "x"}),
+			"MaxHistory, Run.Description;":         repair(shared),
+			"RetryToken have no effect on install": errorOf(r.client.Install(ctx, r.key, source, action.DeployOptions{MaxFailures: 1})),
+			"RetryToken have no effect on upgrade": errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{RetryToken: "x"})),
+			"Replace has no effect on an upgrade":  errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{Replace: true})),
 		} {
 			if !errors.Is(err, action.ErrInvalidOptions) {
 				t.Fatalf("%s: %v", want, err)

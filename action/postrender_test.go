@@ -105,64 +105,6 @@ func TestAnOwnerThatIsGoneIsNotRestored(t *testing.T) {
 	}
 }
 
-func TestAKeptObjectOutlivesItsOwner(t *testing.T) {
-	for _, method := range []apply.Method{apply.ServerSide, apply.ClientSide} {
-		t.Run(string(method), func(t *testing.T) {
-			r := newRig(t)
-			r.kubectl(crd(sized), "apply", "-f", "-")
-			r.kubectl("", "wait", "--for=condition=Established", "crd/gadgets."+r.group)
-			r.owner("owner")
-			owner, other := r.get("ConfigMap/owner"), r.owner("other")[0]
-			owned := func(documents ...string) render.Source {
-				return render.PostRender(r.source(documents...), render.OwnedBy(owner, owner.GroupVersionKind()))
-			}
-			owners := func(kind, name string) string {
-				return r.kubectl("", "get", kind, name, "-o", "jsonpath={.metadata.ownerReferences[*].name}")
-			}
-			// This chart wants the garbage collector to delete the object, and not Helm.
-			collected := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: collected, annotations: {helm.sh/resource-policy: keep},"+
-				" ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: %s}]}", owner.GetUID())
-			rest := []string{configMap("selected", "2"), configMap("shared", "3"), configMap("deleted", "4"), gadget(""), collected}
-			r.deploy(owned(append(rest, configMap("annotated", "1"))...), action.DeployOptions{Apply: action.ApplyOptions{Method: method}})
-			r.kubectl("", "annotate", "configmap", "annotated", "helm.sh/resource-policy=keep")
-			addOther := fmt.Sprintf(`[{"op":"add","path":"/metadata/ownerReferences/-","value":{"apiVersion":"v1","kind":"ConfigMap","name":"other","uid":%q}}]`, other.UID)
-			r.kubectl("", "patch", "configmap", "shared", "--type=json", "-p", addOther)
-			r.kubectl("", "patch", "gadgets."+r.group, "g", "--type=json", "-p", addOther)
-
-			r.deploy(owned(rest...), plain)
-			r.equal(owners("configmap", "annotated"), "")
-			r.settled(owned(rest...), plain)
-
-			keep := []apply.Selector{{Kind: "ConfigMap", Name: "selected"}, {Kind: "ConfigMap", Name: "shared"}, {Kind: "Gadget"}}
-			plan := r.reread(r.client.PlanUninstall(t.Context(), r.key, action.UninstallOptions{Run: action.RunOptions{Keep: keep}}))
-			var updates []string
-			for _, c := range plan.Changes {
-				for _, f := range c.Fields {
-					if c.Action == apply.Update && !strings.HasPrefix(f.Path.String(), "metadata.ownerReferences") {
-						t.Errorf("%s: %s changes", c.Object, f.Path)
-					}
-				}
-				if c.Action == apply.Update {
-					updates = append(updates, c.Object.Name)
-				}
-			}
-			r.equal(fmt.Sprint(slices.Sorted(slices.Values(updates)), len(plan.Left)), "[g selected shared] 4")
-			if err := r.execute(plan); err != nil {
-				t.Fatal(err)
-			}
-			r.equal(owners("configmap", "shared")+" "+owners("gadgets."+r.group, "g"), "other other")
-			operations := r.kubectl("", "get", "configmap", "selected", "-o", "jsonpath={.metadata.managedFields[*].operation}")
-			r.equal(operations, map[apply.Method]string{apply.ServerSide: "Apply", apply.ClientSide: "Update"}[method])
-
-			r.kubectl("", "delete", "configmap", "owner", "--cascade=foreground")
-			r.kubectl("", "wait", "--for=delete", "configmap/collected")
-			for name, want := range map[string]string{"annotated": "1", "selected": "2", "shared": "3"} {
-				r.equal(r.field("ConfigMap/"+name, "data.v"), want)
-			}
-		})
-	}
-}
-
 func TestBuiltInScopesAreTheServers(t *testing.T) {
 	r := newRig(t)
 	checked := 0

@@ -18,8 +18,9 @@ type UndoOptions struct {
 // Undo reverts an install, upgrade or rollback that succeeded, as
 // [RollBackOnFailure] would have if it had failed: it deletes only what that
 // operation created, and gives up ownership of what it adopted. result must be
-// that of the operation, from this process, with its objects unmodified. If the release has had another
-// revision since, nothing is written and the error is [ErrStalePlan].
+// that of the operation, from this process, with its objects unmodified. If the
+// release has had another revision since, nothing is written and the error is
+// [ErrStalePlan].
 func (c *Client) Undo(ctx context.Context, result *Result, opts UndoOptions) (*Result, error) {
 	if result == nil || result.attempt == nil {
 		return nil, fmt.Errorf("%w: only the result of an operation that succeeded, and added a revision, can be undone", ErrInvalidOptions)

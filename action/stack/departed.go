@@ -113,7 +113,7 @@ func (d *Departed) planUninstall(ctx context.Context, client *action.Client, run
 	if d.Plan, err = client.PlanUninstall(ctx, d.Key, action.UninstallOptions{Run: run}); d.Plan == nil {
 		return err
 	}
-	keep := used.deletedBy(client, d.Plan)
+	keep := used.droppedBy(client, d.Plan)
 	if d.SkipsHooks = len(d.Plan.Hooks) > 0 && used.continues(client, d.Plan); d.SkipsHooks || len(keep) > 0 {
 		run.NoHooks = run.NoHooks || d.SkipsHooks
 		d.Plan, err = client.PlanUninstall(desired.WithInUse(ctx, keep), d.Key, action.UninstallOptions{Run: run})

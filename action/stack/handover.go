@@ -102,7 +102,7 @@ func (p *planning) affected(used inUse) map[*member]bool {
 	affected := map[*member]bool{}
 	for _, m := range p.members {
 		affected[m] = slices.ContainsFunc(p.plan.Handovers, func(h Handover) bool { return h.To == m.ID }) ||
-			len(used.deletedBy(m.Client, p.plan.Releases[m.index].Plan)) > 0 ||
+			len(used.droppedBy(m.Client, p.plan.Releases[m.index].Plan)) > 0 ||
 			slices.ContainsFunc(m.needs, func(need *member) bool { return affected[need] })
 	}
 	return affected

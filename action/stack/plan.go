@@ -219,7 +219,7 @@ func (m *member) plan(ctx context.Context, earlier []*action.Plan, handovers []H
 	lookup := newLookup(m, earlier)
 	opts.Lookup = lookup
 	plan, err := m.Client.PlanDeployAfter(ctx, m.Key, m.Source, opts, earlier)
-	if keep := used.deletedBy(m.Client, plan); len(keep) > 0 {
+	if keep := used.droppedBy(m.Client, plan); len(keep) > 0 {
 		plan, err = m.Client.PlanDeployAfter(desired.WithInUse(ctx, keep), m.Key, m.Source, opts, earlier)
 	}
 	planned := ReleasePlan{ID: m.ID, Key: m.Key, Plan: plan, Provisional: lookup.dependsOnEarlier(plan)}

@@ -247,14 +247,21 @@ func TestHandovers(t *testing.T) {
 }
 
 func TestAHandoverLeavesTheOwnerReference(t *testing.T) {
+	for _, policy := range []string{"none", "keep"} {
+		t.Run(policy, func(t *testing.T) { handOverAnOwnedObject(t, policy) })
+	}
+}
+
+func handOverAnOwnedObject(t *testing.T, policy string) {
 	r := newRig(t)
 	must(r.deploy(r.stack(r.release("parent", configMap("owner", "0"))), stack.Options{}))(t)
 	owned := strings.Replace(configMap("data", "1"), "name: data", "name: data, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: "+r.uid("owner")+"}]", 1)
 	must(r.deploy(r.stack(r.release("old", owned)), stack.Options{}))(t)
+	must(r.cluster.Kubectl(t, "", "-n", r.namespace, "annotate", "configmap", "data", "helm.sh/resource-policy="+policy))(t)
 	moved := r.stack(r.release("old"), r.release("new<old", owned))
 	planned := must(moved.Plan(t.Context(), stack.Options{}))(t)
 	giver := planned.Releases[0].Plan
-	r.equal(fmt.Sprint(len(giver.Changes), " ", giver.Left[0].Reason), "0 another release of the stack uses it")
+	r.equal(fmt.Sprint(len(giver.Warnings), " ", giver.Left[0].Reason), "0 another release of the stack uses it")
 	r.equal(must(outcomes(moved.Execute(t.Context(), planned, stack.Options{})))(t), "old=deployed new=deployed")
 }
 

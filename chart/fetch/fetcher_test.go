@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -108,13 +109,13 @@ func TestCancellingEndsABlockedFetcher(t *testing.T) {
 func TestMemoryDropsAChartThatAFetcherRefuses(t *testing.T) {
 	for _, c := range []struct{ failure, want error }{
 		{fs.ErrNotExist, remote.ErrNotFound}, {fs.ErrPermission, remote.ErrUnauthorized}, {remote.ErrUnauthorized, remote.ErrUnauthorized},
-		{errors.New("the service is down"), nil},
+		{errors.New("the service is down"), nil}, {&net.OpError{Op: "dial", Err: fs.ErrPermission}, nil},
 	} {
 		var failure error
 		fetcher := remote.FetcherFunc(func(context.Context, *url.URL) (io.ReadCloser, error) {
 			return io.NopCloser(bytes.NewReader(charttest.Archive("web", "1.0.0"))), failure
 		})
-		memory := fetch.NewMemory(fetch.New(fetch.Options{Remote: remote.Options{Fetchers: map[string]remote.Fetcher{"s3": fetcher}}}), 1<<20)
+		memory := fetch.NewMemory(fetch.New(fetch.Options{Remote: remote.Options{Attempts: 1, Fetchers: map[string]remote.Fetcher{"s3": fetcher}}}), 1<<20)
 		request := fetch.Request{Ref: "s3://bucket/web.tgz"}
 		charttest.Must(memory.Get(t.Context(), request, 0))
 		failure = c.failure

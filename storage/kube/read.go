@@ -42,7 +42,7 @@ func entryOf(m kubeobject.Metadata, now time.Time) (e storage.Entry, ok bool) {
 	}, ok
 }
 
-// revisionOf reverses recordName.
+// revisionOf reverses [storedname.Record].
 func revisionOf(object, name string) (int, bool) {
 	start := min(len(storedname.Record(name, 0))-1, len(object))
 	revision, err := strconv.Atoi(object[start:])

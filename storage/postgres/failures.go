@@ -15,9 +15,8 @@ import (
 
 var _ storage.FailureStore = (*Store)(nil)
 
-// Like a lock, a count of failures is a row of releases_v1 whose owner is not Helm.
-
-// Failures implements [storage.FailureStore]. A damaged count is no count.
+// Failures implements [storage.FailureStore]. A damaged count is no count. Like a
+// lock, the count is a row of releases_v1 whose owner is not Helm.
 func (s *Store) Failures(ctx context.Context, key release.Key) (f storage.Failures, err error) {
 	if err := errors.Join(s.ready(), key.Validate()); err != nil {
 		return f, err

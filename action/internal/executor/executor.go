@@ -168,6 +168,8 @@ func (r *Run) do(ctx context.Context, op plan.Operation) error {
 		return r.apply(ctx, op)
 	case plan.Delete:
 		return r.delete(ctx, op)
+	case plan.RemoveOwners:
+		return r.removeOwners(ctx, op)
 	case plan.Wait:
 		return r.wait(ctx, op)
 	case plan.RunHooks:

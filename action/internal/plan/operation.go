@@ -27,6 +27,11 @@ type Delete struct {
 	Retry, Optional bool
 }
 
+// RemoveOwners removes the [Object.RemoveOwners] of those objects that have any by then.
+type RemoveOwners struct {
+	Objects []ID
+}
+
 // Condition is what a [Wait] waits for.
 type Condition int
 
@@ -130,6 +135,7 @@ type ReplanDeletions struct {
 
 func (Apply) operation()           {}
 func (Delete) operation()          {}
+func (RemoveOwners) operation()    {}
 func (Wait) operation()            {}
 func (RunHooks) operation()        {}
 func (AwaitHook) operation()       {}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
@@ -66,8 +67,6 @@ const (
 	OwnNamespace
 	// Restored is an adopted object that an undo gives back as it was.
 	Restored
-	// Orphaned is a dropped object that is kept, and loses its manifest's owner references.
-	Orphaned
 	// External is an object of others, that one of the release's waits for.
 	External
 	// HookObject is the object of a [Hook], and has no ID.
@@ -109,6 +108,15 @@ type Object struct {
 	Stays string
 	// Contents is what deleting a Namespace or CRD takes with it.
 	Contents Contents
+	// RemoveOwners are the owner references that a kept object loses.
+	RemoveOwners Owners
+}
+
+// Owners are owner references to remove.
+type Owners struct {
+	References []metav1.OwnerReference
+	// Required makes a refusal an error. It is otherwise a warning, as Helm would not try.
+	Required bool
 }
 
 // Contents are objects that go with another, and that the plan does not delete itself.

@@ -33,7 +33,7 @@ func serialized(onConflict func(apply.Conflict) apply.Resolution) func(apply.Con
 }
 
 func (sc *scope) planObjects(ctx context.Context, d *draft) error {
-	objects := slices.Concat(d.shared, sc.compared(d), d.orphaned)
+	objects := slices.Concat(d.shared, sc.compared(d))
 	if d.namespace != nil && d.namespace.Role == plan.OwnNamespace {
 		objects = append(objects, d.namespace)
 	}
@@ -111,9 +111,7 @@ func (sc *scope) validate(ctx context.Context, o *plan.Object, namespace, name s
 }
 
 func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local bool) error {
-	if o.Refusal, o.Deferred, o.Stays = nil, "", ""; o.Role == plan.Orphaned {
-		return sc.planOrphaned(ctx, o, local)
-	}
+	o.Refusal, o.Deferred, o.Stays = nil, "", ""
 	request := apply.Request{Desired: o.Desired, Previous: o.Previous, Live: o.Live, Method: sc.options.Method,
 		OnConflict: sc.onConflict, Always: sc.options.Always, Local: local, Timeout: sc.options.WaitLimit(),
 		Ignore: sc.options.Ignore, AutoscalerRemoved: o.AutoscalerRemoved, CRD: o.Definition}

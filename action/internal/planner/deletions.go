@@ -27,6 +27,7 @@ func (sc *scope) decideDeletions(ctx context.Context, g gate, objects, all []*pl
 		}
 		existing = append(existing, o)
 		c := sc.candidate(g, o)
+		o.RemoveOwners = g.ownersToRemove(c)
 		if o.Role == plan.DroppedHook && !sc.options.DeleteHooks {
 			o.Stays = leftAsHook
 		} else if o.Stays = g.reasonToKeep(c); o.Stays == "" {

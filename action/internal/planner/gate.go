@@ -30,6 +30,8 @@ type gate struct {
 	keep, inUse []apply.Selector
 	// uninstall is set if the release goes, and keepsRecords if its records do not.
 	uninstall, keepsRecords bool
+	// orphans is set if the run may remove the owner references of what it keeps.
+	orphans bool
 	// created is nil except in an undo. It holds what the failed attempt created.
 	created map[types.UID]bool
 	// beforeMetadata holds the revisions that are older than ownership metadata.
@@ -83,16 +85,14 @@ func (g gate) checkOwner(c candidate) string {
 	return ""
 }
 
-const keptByOption, keptByPolicy = "the Keep option selects it", "its resource policy is keep"
-
 func (g gate) checkPolicy(c candidate) string {
 	switch dropped := !c.replaced && !c.hook; {
 	case dropped && apply.Chosen(c.ref, false, g.inUse):
 		return "another release of the stack uses it"
 	case dropped && apply.Chosen(c.ref, false, g.keep):
-		return keptByOption
+		return "the Keep option selects it"
 	case !c.explicit && (ownership.AsksToBeKept(c.live) || slices.ContainsFunc(c.stored, ownership.AsksToBeKept)):
-		return keptByPolicy
+		return "its resource policy is keep"
 	}
 	return ""
 }
@@ -148,6 +148,7 @@ func hasOlderStorage(live *unstructured.Unstructured) bool {
 
 func (sc *scope) newGate(d *draft) gate {
 	g := gate{key: sc.key, keep: sc.options.Keep, inUse: sc.options.InUse, wanted: map[apply.Ref]bool{}, uninstall: sc.verb.removes, keepsRecords: !sc.verb.removes || sc.options.KeepHistory}
+	g.orphans = sc.desired.NewRevision || sc.verb.removes
 	if g.keepsRecords = g.keepsRecords && (sc.desired.Undo == nil || !sc.desired.Undo.Purge); !sc.verb.removes {
 		g.otherUse = sc.otherUse
 	}

@@ -73,9 +73,7 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 		sc.addWaves(c, d)
 	}
 
-	if len(d.orphaned) > 0 { // before the deletions, which may include their owners
-		c.then(plan.ReplanWrites{Objects: ids(d.orphaned), All: true})
-	}
+	addOwnerRemoval(c, slices.DeleteFunc(slices.Clone(d.dropped), (*plan.Object).Changes))
 
 	// Namespaces stay until the last hook has run in them.
 	late, early := partition(changing(d.dropped), func(o *plan.Object) bool { return o.Role == plan.DroppedHook || o.Ref.GroupKind() == kinds.Namespace })
@@ -182,8 +180,11 @@ func (sc *scope) addDeletions(c *chain, objects []*plan.Object, stale bool) {
 	if !sc.verb.removes && !sc.verb.partial {
 		checks = append(checks, g.Add(plan.WriteRecord{Step: plan.Check}, c.last))
 	}
+	if c.last = g.Join(checks...); stale { // one may have been marked as kept by now
+		addOwnerRemoval(c, objects)
+	}
 	hasController := slices.ContainsFunc(objects, func(o *plan.Object) bool { return kinds.RoleOf(o.Ref.GroupKind()) == kinds.Workload })
-	deleted := order.AddDeletions(g, preflight.Plain(changesOf(objects)), g.Join(checks...), func(i int, after graph.Node) graph.Node {
+	deleted := order.AddDeletions(g, preflight.Plain(changesOf(objects)), c.last, func(i int, after graph.Node) graph.Node {
 		o := objects[i]
 		role := kinds.RoleOf(o.Ref.GroupKind())
 		if o.Ref.GroupKind() == kinds.CRD { // its objects are judged last thing before it goes

@@ -1,8 +1,6 @@
 package planner
 
 import (
-	"cmp"
-	"context"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,60 +11,43 @@ import (
 	"github.com/fairlead-sdk/fairlead/apply"
 )
 
-// orphanKept removes the manifest's owner references from each object that the user
-// asks to keep. Otherwise the garbage collector would delete it with its owner.
-func (sc *scope) orphanKept(d *draft) {
-	if !sc.desired.NewRevision && !sc.verb.removes {
-		return
+// ownersToRemove returns the owner references that a manifest gave to an object
+// which the user asks to keep. The garbage collector would delete it with them.
+func (g gate) ownersToRemove(c candidate) (o plan.Owners) {
+	if !g.orphans || c.live == nil || c.live.GetDeletionTimestamp() != nil || c.hook || g.checkOwner(c) != "" || apply.Chosen(c.ref, false, g.inUse) {
+		return o
 	}
+	if o.Required = apply.Chosen(c.ref, false, g.keep); !o.Required && !ownership.AsksToBeKept(c.live) {
+		return o
+	}
+	for _, owner := range c.live.GetOwnerReferences() {
+		if slices.ContainsFunc(c.stored, func(form *unstructured.Unstructured) bool {
+			// A manifest with both the annotation and an owner leaves the deletion to the garbage collector.
+			return (o.Required || !ownership.AsksToBeKept(form)) && hasOwner(form, owner)
+		}) {
+			o.References = append(o.References, owner)
+		}
+	}
+	return o
+}
+
+func hasOwner(object *unstructured.Unstructured, owner metav1.OwnerReference) bool {
+	return slices.ContainsFunc(object.GetOwnerReferences(), func(has metav1.OwnerReference) bool { return has.UID == owner.UID })
+}
+
+func warnOfRemovedOwners(d *draft) {
 	for _, o := range d.dropped {
-		if o.Stays != keptByOption && o.Stays != keptByPolicy {
-			continue
-		}
-		var owners []metav1.OwnerReference
-		for _, form := range append(slices.Clip(o.Previous), o.Desired) {
-			// A manifest that has both wants the garbage collector to delete the object.
-			if !ownership.AsksToBeKept(form) {
-				owners = append(owners, form.GetOwnerReferences()...)
-			}
-		}
-		if len(owners) > 0 {
-			d.orphaned = append(d.orphaned, &plan.Object{Role: plan.Orphaned, Ref: o.Ref, From: o.From, Resource: o.Resource, Live: o.Live,
-				Desired: withOnlyOwners(o.Live, nil), Previous: []*unstructured.Unstructured{withOnlyOwners(o.Live, owners)}})
+		for _, owner := range o.RemoveOwners.References {
+			d.warnf("%s is kept, so its reference to the owner %s %s will be removed", o.Ref, owner.Kind, owner.Name)
 		}
 	}
 }
 
-// withOnlyOwners returns an object of the same name, with no other field than owners.
-func withOnlyOwners(object *unstructured.Unstructured, owners []metav1.OwnerReference) *unstructured.Unstructured {
-	u := &unstructured.Unstructured{}
-	u.SetGroupVersionKind(object.GroupVersionKind())
-	u.SetNamespace(object.GetNamespace())
-	u.SetName(object.GetName())
-	u.SetOwnerReferences(owners)
-	return u
-}
-
-// planOrphaned is planChange for an object of orphanKept.
-func (sc *scope) planOrphaned(ctx context.Context, o *plan.Object, local bool) error {
-	if o.Live == nil || !ownership.BelongsTo(o.Live, sc.key) {
-		o.Change, o.Refusal = &apply.Change{Object: o.Ref, Action: apply.Unchanged}, o.Unreadable
-		return nil
+// addOwnerRemoval has kept objects lose their owners. It has to come before any
+// deletion, which may be that of such an owner.
+func addOwnerRemoval(c *chain, dropped []*plan.Object) {
+	owned, _ := partition(dropped, func(o *plan.Object) bool { return o.Live != nil && len(o.Live.GetOwnerReferences()) > 0 })
+	if len(owned) > 0 {
+		c.then(plan.RemoveOwners{Objects: ids(owned)})
 	}
-	removed := o.Previous[0].GetOwnerReferences()
-	others := slices.DeleteFunc(o.Live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		return slices.ContainsFunc(removed, func(r metav1.OwnerReference) bool { return r.UID == owner.UID })
-	})
-	if len(others) == 0 {
-		others = nil // which removes the field
-	}
-	live := ownership.Editable(o.Live)
-	live.SetManagedFields(nil) // or the patch would convert the release's fields to client-side apply
-	change, err := sc.cluster.Plan(ctx, apply.Request{Desired: withOnlyOwners(o.Live, others), Live: live, Method: apply.ClientSide, Local: local,
-		Previous: []*unstructured.Unstructured{withOnlyOwners(o.Live, o.Live.GetOwnerReferences())}})
-	if err != nil && plan.Reason(err) == "" {
-		return err
-	}
-	o.Change, o.Refusal = cmp.Or(change, unplanned(o)), err
-	return nil
 }

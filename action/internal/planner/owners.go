@@ -44,9 +44,7 @@ func addedOwners(o *plan.Object) []metav1.OwnerReference {
 	if o.Live == nil {
 		return owners
 	}
-	return slices.DeleteFunc(owners, func(owner metav1.OwnerReference) bool {
-		return slices.ContainsFunc(o.Live.GetOwnerReferences(), func(has metav1.OwnerReference) bool { return has.UID == owner.UID })
-	})
+	return slices.DeleteFunc(owners, func(owner metav1.OwnerReference) bool { return hasOwner(o.Live, owner) })
 }
 
 func dropOwner(o *plan.Object, owner metav1.OwnerReference) {

@@ -57,6 +57,11 @@ func (sc *scope) unprovenNeeds(d *draft, recordsAreSecrets bool) needs {
 			n.add(&h.Object, "delete")
 		}
 	}
+	for _, o := range d.dropped {
+		if o.RemoveOwners.Required && len(o.RemoveOwners.References) > 0 {
+			n.add(o, "patch")
+		}
+	}
 	records := &plan.Object{Ref: apply.Ref{Namespace: sc.key.Location().Namespace}}
 	if recordsAreSecrets {
 		records.Resource = apply.Resource{Version: "v1", Kind: "Secret", Name: "secrets", Namespaced: true}

@@ -65,8 +65,7 @@ type draft struct {
 	shared      []*plan.Object // crds/
 	wanted      []*plan.Object // in Helm's order
 	dropped     []*plan.Object
-	orphaned    []*plan.Object // a second object for some of dropped
-	waves       []wave         // of wanted, if the revision is ordered
+	waves       []wave // of wanted, if the revision is ordered
 	external    []*plan.Object
 	pre, post   []*plan.Hook
 	interrupted []*plan.Hook
@@ -128,6 +127,7 @@ func (p Planner) Plan(ctx context.Context, h *history.History, s *desired.State,
 		return nil, err
 	}
 	sc.warnOfUnusedRules(d)
+	warnOfRemovedOwners(d)
 	result := sc.assemble(d)
 	next, err := sc.preflight(ctx, d, result.Objects, missing)
 	if err != nil {
@@ -199,7 +199,6 @@ func (sc *scope) observe(ctx context.Context, d *draft) error {
 	expectLeftovers(d)
 	d.gate = sc.newGate(d)
 	d.dropped = sc.decideDeletions(ctx, d.gate, d.dropped, d.dropped)
-	sc.orphanKept(d)
 	return nil
 }
 
@@ -214,7 +213,7 @@ func (sc *scope) compared(d *draft) []*plan.Object {
 // assemble numbers the objects, and returns the plan without its graphs.
 func (sc *scope) assemble(d *draft) *plan.Plan {
 	p := &plan.Plan{History: sc.history, Record: sc.desired.Record, Options: sc.options, Warnings: d.warnings,
-		Hooks: slices.Concat(d.pre, d.post), Objects: slices.Concat(d.shared, d.wanted, d.orphaned, d.dropped, d.external), Replanner: &replanner{sc, d}}
+		Hooks: slices.Concat(d.pre, d.post), Objects: slices.Concat(d.shared, d.wanted, d.dropped, d.external), Replanner: &replanner{sc, d}}
 	if d.namespace != nil && d.namespace.Role == plan.OwnNamespace {
 		p.Objects = slices.Insert(p.Objects, 0, d.namespace)
 	}

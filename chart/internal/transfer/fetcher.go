@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/url"
 	"sync"
 
@@ -39,6 +40,7 @@ func (c *Client) openWithFetcher(ctx context.Context, u url.URL) (io.ReadCloser,
 // fetcherError makes the errors of package fs match those of package remote.
 func fetcherError(err error) error {
 	switch {
+	case errors.As(err, new(*net.OpError)): // a missing socket, or a firewall
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%w: %w", remote.ErrNotFound, err)
 	case errors.Is(err, fs.ErrPermission):
