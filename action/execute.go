@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/action/internal/history"
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/apply"
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/merge"
@@ -138,7 +139,11 @@ func (c Change) fingerprint() string {
 	}
 	fmt.Fprintln(sum, c.Live.GetUID())
 	lists := map[string]bool{}
+	passes := c.Result != nil && ownership.Owner(c.Live) != ownership.Owner(c.Result)
 	for _, field := range c.Fields {
+		if passes && field.Path.HasPrefix(merge.FieldPath("metadata", "ownerReferences")) {
+			continue // the former release removes its own, before or after this change
+		}
 		// A list without keys counts as a whole, however its items were matched.
 		path, kind, old := field.Path, field.Kind, field.Before
 		if list := wholeList(path); !list.Equal(path) {

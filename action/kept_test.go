@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 
@@ -81,6 +82,28 @@ func TestKeepRemovesAnOwnerThatTheManifestWouldLeave(t *testing.T) {
 	r.equal(r.field("ConfigMap/a", "metadata.ownerReferences"), "absent")
 }
 
+func TestAKeptObjectLosesItsOwnerBeforeAnyHook(t *testing.T) {
+	r := newRig(t)
+	r.owner("owner")
+	r.deploy(r.source(r.ownedConfigMap("a", "")), plain)
+	var atHook string
+	must(r.client.Deploy(t.Context(), r.key, r.source(hook(configMap("h", "1"), "pre-upgrade")), action.DeployOptions{Run: keepA, OnEvent: func(e action.Event) {
+		if e.Type == action.EventHookStarted {
+			atHook = r.field("ConfigMap/a", "metadata.ownerReferences")
+		}
+	}}))(t)
+	r.equal(atHook, "absent")
+}
+
+func TestCleaningUpRemovesTheOwnerOfWhatItKeeps(t *testing.T) {
+	r := newRig(t)
+	r.owner("owner")
+	run := action.RunOptions{Keep: keepA.Keep, OnFailure: action.CleanUpOnFailure, Wait: action.WaitReady, Timeout: time.Second}
+	_, err := r.try(r.source(r.ownedConfigMap("a", ""), deployment("1", "", "")), action.DeployOptions{Run: run})
+	as[*apply.NotReadyError](t, err)
+	r.equal(r.field("ConfigMap/a", "metadata.ownerReferences"), "absent")
+}
+
 func TestOwnersOfObjectsThatChangeDuringAnUninstall(t *testing.T) {
 	r := newRig(t)
 	r.owner("owner")
@@ -90,9 +113,10 @@ func TestOwnersOfObjectsThatChangeDuringAnUninstall(t *testing.T) {
 	r.kubectl("", "patch", "configmap", "terminating", "-p", `{"metadata":{"finalizers":["example.com/hold"]}}`)
 	r.kubectl("", "delete", "configmap", "terminating", "--wait=false")
 	must(r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{Run: keepA, OnEvent: func(e action.Event) {
-		if e.Type == action.EventHookFinished {
+		if e.Type == action.EventPlanned {
 			r.kubectl("", "annotate", "configmap", "a", "--overwrite", "meta.helm.sh/release-name=other")
-			r.kubectl("", "delete", "configmap", "gone")
+			r.kubectl("", "delete", "configmap", "gone", "--ignore-not-found")
+		} else if e.Type == action.EventHookFinished {
 			r.kubectl("", "annotate", "configmap", "late", "helm.sh/resource-policy=keep")
 		}
 	}}))(t)
@@ -116,4 +140,5 @@ func TestARefusalToRemoveAnOwner(t *testing.T) {
 	_, err := r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{Run: keepA})
 	r.contains(as[*apply.RefusedError](t, err).Error(), "frozen")
 	r.equal(r.field("ConfigMap/other", "data.v"), "1")
+	r.equal(r.history(), "1:superseded 2:deployed")
 }

@@ -63,7 +63,6 @@ func (c *Client) preview(ctx context.Context, r request) (*Plan, error) {
 		func() error {
 			state, err := r.desire(ctx, h)
 			if err == nil {
-				state.Options.InUse = desired.InUse(ctx)
 				p, _, err = c.plan(ctx, h, state, nil)
 			}
 			return err

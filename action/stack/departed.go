@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/fairlead-sdk/fairlead/action"
-	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -113,10 +112,10 @@ func (d *Departed) planUninstall(ctx context.Context, client *action.Client, run
 	if d.Plan, err = client.PlanUninstall(ctx, d.Key, action.UninstallOptions{Run: run}); d.Plan == nil {
 		return err
 	}
-	keep := used.droppedBy(client, d.Plan)
+	keep := used.deletedBy(client, d.Plan)
 	if d.SkipsHooks = len(d.Plan.Hooks) > 0 && used.continues(client, d.Plan); d.SkipsHooks || len(keep) > 0 {
-		run.NoHooks = run.NoHooks || d.SkipsHooks
-		d.Plan, err = client.PlanUninstall(desired.WithInUse(ctx, keep), d.Key, action.UninstallOptions{Run: run})
+		run.Keep, run.NoHooks = slices.Concat(run.Keep, keep), run.NoHooks || d.SkipsHooks
+		d.Plan, err = client.PlanUninstall(ctx, d.Key, action.UninstallOptions{Run: run})
 	}
 	return err
 }

@@ -220,7 +220,7 @@ func (r *run) planAgain(ctx context.Context, m *member) (ReleasePlan, error) {
 // undo takes back each release that got a revision, after those that need it.
 func (r *run) undo(ctx context.Context) error {
 	errs := make([]error, len(r.members))
-	err := r.members.graph(true).Run(ctx, len(r.members), func(m *member) error {
+	err := r.members.undoGraph(r.plan.Handovers).Run(ctx, len(r.members), func(m *member) error {
 		done := &r.result.Releases[m.index]
 		if done.Outcome != Deployed || !done.Result.NewRevision {
 			return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/action"
 	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/apply"
+	"github.com/fairlead-sdk/fairlead/internal/graph"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -102,7 +103,7 @@ func (p *planning) affected(used inUse) map[*member]bool {
 	affected := map[*member]bool{}
 	for _, m := range p.members {
 		affected[m] = slices.ContainsFunc(p.plan.Handovers, func(h Handover) bool { return h.To == m.ID }) ||
-			len(used.droppedBy(m.Client, p.plan.Releases[m.index].Plan)) > 0 ||
+			len(used.deletedBy(m.Client, p.plan.Releases[m.index].Plan)) > 0 ||
 			slices.ContainsFunc(m.needs, func(need *member) bool { return affected[need] })
 	}
 	return affected
@@ -118,4 +119,31 @@ func (m *member) withHandovers(handovers []Handover) action.DeployOptions {
 		}
 	}
 	return opts
+}
+
+// undoGraph is the reversed graph, in which a release that took an object also goes
+// before the one that gave it, unless that makes a cycle. The giver's rollback then
+// finds the object returned, and applies it.
+func (all members) undoGraph(handovers []Handover) *graph.Graph[*member] {
+	type edge struct{ giver, taker graph.Node }
+	with := func(edges []edge) *graph.Graph[*member] {
+		g := all.graph(true)
+		for _, e := range edges {
+			g.Follow(e.giver, e.taker)
+		}
+		return g
+	}
+	var edges []edge
+	for _, h := range handovers {
+		taker := slices.IndexFunc(all, func(m *member) bool { return m.ID == h.To })
+		giver := slices.IndexFunc(all, func(m *member) bool {
+			return taker >= 0 && m.Client == all[taker].Client && m.Key.StoredIn(m.Key.Namespace) == h.From
+		})
+		if e := (edge{graph.Node(giver), graph.Node(taker)}); giver >= 0 && !slices.Contains(edges, e) {
+			if _, err := with(append(edges, e)).Sorted(); err == nil {
+				edges = append(edges, e)
+			}
+		}
+	}
+	return with(edges)
 }

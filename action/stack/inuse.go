@@ -42,17 +42,8 @@ func newInUse(all members, planned []ReleasePlan) inUse {
 	return u
 }
 
-// droppedBy returns the objects in use that a plan would delete, or would keep
-// without their owner references.
-func (u inUse) droppedBy(client *action.Client, plan *action.Plan) (objects []apply.Selector) {
-	if plan == nil {
-		return nil
-	}
-	for _, left := range plan.Left {
-		if u.objects[clusterObject{client, left.Object}] {
-			objects = append(objects, apply.Selector(left.Object))
-		}
-	}
+// deletedBy returns the objects in use that a plan would delete.
+func (u inUse) deletedBy(client *action.Client, plan *action.Plan) (objects []apply.Selector) {
 	for _, c := range deletions(plan) {
 		used := u.objects[clusterObject{client, c.Object}]
 		switch c.Object.GroupKind() {

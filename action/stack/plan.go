@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/fairlead-sdk/fairlead/action"
-	"github.com/fairlead-sdk/fairlead/action/internal/desired"
 	"github.com/fairlead-sdk/fairlead/release"
 	"github.com/fairlead-sdk/fairlead/render"
 )
@@ -219,8 +218,9 @@ func (m *member) plan(ctx context.Context, earlier []*action.Plan, handovers []H
 	lookup := newLookup(m, earlier)
 	opts.Lookup = lookup
 	plan, err := m.Client.PlanDeployAfter(ctx, m.Key, m.Source, opts, earlier)
-	if keep := used.droppedBy(m.Client, plan); len(keep) > 0 {
-		plan, err = m.Client.PlanDeployAfter(desired.WithInUse(ctx, keep), m.Key, m.Source, opts, earlier)
+	if keep := used.deletedBy(m.Client, plan); len(keep) > 0 {
+		opts.Run.Keep = slices.Concat(opts.Run.Keep, keep)
+		plan, err = m.Client.PlanDeployAfter(ctx, m.Key, m.Source, opts, earlier)
 	}
 	planned := ReleasePlan{ID: m.ID, Key: m.Key, Plan: plan, Provisional: lookup.dependsOnEarlier(plan)}
 	if plan == nil && planned.Provisional && errors.As(err, new(*render.Error)) {

@@ -240,29 +240,53 @@ func TestHandovers(t *testing.T) {
 				t.Fatal("no failure")
 			}
 			r.equal(r.configMaps()+r.uid("data"), "data=1@old"+uid)
+			if name != "taker first" { // or Helm 4's next apply would conflict
+				r.equal(r.ofData("{.metadata.managedFields[*].operation}"), "Apply")
+			}
 			must(r.deploy(moved, stack.Options{}))(t)
 			r.equal(r.configMaps()+r.uid("data"), "data=2@new"+uid)
 		})
 	}
 }
 
-func TestAHandoverLeavesTheOwnerReference(t *testing.T) {
-	for _, policy := range []string{"none", "keep"} {
-		t.Run(policy, func(t *testing.T) { handOverAnOwnedObject(t, policy) })
+func TestAnObjectThatIsHandedOverHasTheOwnersOfItsNewManifest(t *testing.T) {
+	for _, method := range []apply.Method{apply.ServerSide, apply.ClientSide} {
+		for _, c := range []struct{ old, new, owners string }{
+			{"old", "new<old", "other"}, {"old", "new<old", "other owner"}, {"old<new", "new", "other"}, {"old<new", "new", "other owner"},
+		} {
+			t.Run(fmt.Sprint(method, c), func(t *testing.T) {
+				t.Parallel()
+				r := newRig(t)
+				stackOf := func(releases ...stack.Release) stack.Stack {
+					for i := range releases {
+						releases[i].Options.Apply.Method = method
+					}
+					return r.stack(releases...)
+				}
+				parent, other, data := configMap("owner", "0"), configMap("other", "0"), configMap("data", "1")
+				must(r.deploy(stackOf(r.release("old", parent, other)), stack.Options{}))(t)
+				reference := func(name string) string {
+					return fmt.Sprintf(`{"apiVersion": "v1", "kind": "ConfigMap", "name": %q, "uid": %q}`, name, r.uid(name))
+				}
+				owned := strings.Replace(data, "name: data", "name: data, ownerReferences: ["+reference("owner")+"]", 1)
+				must(r.deploy(stackOf(r.release("old", parent, other, owned)), stack.Options{}))(t)
+				must(r.cluster.Kubectl(t, "", "-n", r.namespace, "patch", "configmap", "data", "-p", `{"metadata": {"ownerReferences": [`+reference("other")+`]}}`))(t)
+
+				uid, moved := r.uid("data"), stackOf(r.release(c.old, parent, other), r.release(c.new, owned))
+				if c.owners == "other" {
+					moved = stackOf(r.release(c.old, other), r.release(c.new, data))
+				}
+				must(moved.Execute(t.Context(), must(moved.Plan(t.Context(), stack.Options{}))(t), stack.Options{}))(t)
+				owners := slices.Sorted(strings.FieldsSeq(r.ofData("{.metadata.ownerReferences[*].name}")))
+				r.equal(r.uid("data")+" "+strings.Join(owners, " "), uid+" "+c.owners)
+			})
+		}
 	}
 }
 
-func handOverAnOwnedObject(t *testing.T, policy string) {
-	r := newRig(t)
-	must(r.deploy(r.stack(r.release("parent", configMap("owner", "0"))), stack.Options{}))(t)
-	owned := strings.Replace(configMap("data", "1"), "name: data", "name: data, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: "+r.uid("owner")+"}]", 1)
-	must(r.deploy(r.stack(r.release("old", owned)), stack.Options{}))(t)
-	must(r.cluster.Kubectl(t, "", "-n", r.namespace, "annotate", "configmap", "data", "helm.sh/resource-policy="+policy))(t)
-	moved := r.stack(r.release("old"), r.release("new<old", owned))
-	planned := must(moved.Plan(t.Context(), stack.Options{}))(t)
-	giver := planned.Releases[0].Plan
-	r.equal(fmt.Sprint(len(giver.Warnings), " ", giver.Left[0].Reason), "0 another release of the stack uses it")
-	r.equal(must(outcomes(moved.Execute(t.Context(), planned, stack.Options{})))(t), "old=deployed new=deployed")
+// ofData evaluates a JSONPath template on the ConfigMap named data.
+func (r *rig) ofData(template string) string {
+	return must(r.cluster.Kubectl(r.T, "", "-n", r.namespace, "get", "configmap", "data", "-o", "jsonpath="+template))(r)
 }
 
 func TestARenamedReleaseIsUninstalledOnlyOnRequest(t *testing.T) {

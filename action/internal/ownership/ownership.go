@@ -11,6 +11,7 @@ import (
 	"github.com/fairlead-sdk/fairlead/internal/kinds"
 	"github.com/fairlead-sdk/fairlead/internal/nested"
 	"github.com/fairlead-sdk/fairlead/internal/storedname"
+	"github.com/fairlead-sdk/fairlead/merge"
 	"github.com/fairlead-sdk/fairlead/release"
 )
 
@@ -24,6 +25,9 @@ const (
 	// Selector matches the objects of all releases.
 	Selector = managedByLabel + "=" + managedByHelm
 )
+
+// NamePath is the field that names an object's release.
+var NamePath = merge.FieldPath("metadata", "annotations", nameAnnotation)
 
 // Editable copies an object as far as its metadata, and shares the rest.
 func Editable(u *unstructured.Unstructured) *unstructured.Unstructured {

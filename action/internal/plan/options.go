@@ -41,8 +41,6 @@ type Options struct {
 	Description    string           `json:"description,omitempty"`
 	DeleteContents bool             `json:"deleteContents,omitempty"`
 	Keep           []apply.Selector `json:"keep,omitempty"`
-	// InUse selects objects that other releases of a stack use.
-	InUse []apply.Selector `json:"inUse,omitempty"`
 
 	Readiness  apply.ReadinessPolicy `json:"readiness,omitzero"`
 	StreamLogs bool                  `json:"streamLogs,omitempty"`

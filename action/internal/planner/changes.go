@@ -142,6 +142,8 @@ func (sc *scope) planChange(ctx context.Context, g gate, o *plan.Object, local b
 	var foreign error
 	if request.Adopt, foreign = sc.claim(g, o); foreign != nil {
 		request.Local, request.OnConflict = true, nil
+	} else if request.Adopt && request.Method == apply.ClientSide && len(o.Previous) == 0 {
+		request.Previous = formerOwners(o.Live)
 	}
 	if o.Unserved != nil {
 		o.Change, o.Refusal = unplanned(o), cmp.Or(foreign, o.Unserved)

@@ -25,9 +25,8 @@ type gate struct {
 	wanted map[apply.Ref]bool
 	// otherUse says how the desired state needs an object outside wanted, if it does.
 	otherUse func(candidate) string
-	// keep chooses the objects that the caller wants kept, and inUse those that
-	// other releases of a stack use.
-	keep, inUse []apply.Selector
+	// keep chooses the objects that the caller wants kept.
+	keep []apply.Selector
 	// uninstall is set if the release goes, and keepsRecords if its records do not.
 	uninstall, keepsRecords bool
 	// orphans is set if the run may remove the owner references of what it keeps.
@@ -86,12 +85,10 @@ func (g gate) checkOwner(c candidate) string {
 }
 
 func (g gate) checkPolicy(c candidate) string {
-	switch dropped := !c.replaced && !c.hook; {
-	case dropped && apply.Chosen(c.ref, false, g.inUse):
-		return "another release of the stack uses it"
-	case dropped && apply.Chosen(c.ref, false, g.keep):
+	if !c.replaced && !c.hook && apply.Chosen(c.ref, false, g.keep) {
 		return "the Keep option selects it"
-	case !c.explicit && (ownership.AsksToBeKept(c.live) || slices.ContainsFunc(c.stored, ownership.AsksToBeKept)):
+	}
+	if !c.explicit && (ownership.AsksToBeKept(c.live) || slices.ContainsFunc(c.stored, ownership.AsksToBeKept)) {
 		return "its resource policy is keep"
 	}
 	return ""
@@ -147,8 +144,8 @@ func hasOlderStorage(live *unstructured.Unstructured) bool {
 }
 
 func (sc *scope) newGate(d *draft) gate {
-	g := gate{key: sc.key, keep: sc.options.Keep, inUse: sc.options.InUse, wanted: map[apply.Ref]bool{}, uninstall: sc.verb.removes, keepsRecords: !sc.verb.removes || sc.options.KeepHistory}
-	g.orphans = sc.desired.NewRevision || sc.verb.removes
+	g := gate{key: sc.key, keep: sc.options.Keep, wanted: map[apply.Ref]bool{}, uninstall: sc.verb.removes, keepsRecords: !sc.verb.removes || sc.options.KeepHistory}
+	g.orphans = sc.desired.NewRevision || sc.verb.removes || sc.verb.partial
 	if g.keepsRecords = g.keepsRecords && (sc.desired.Undo == nil || !sc.desired.Undo.Purge); !sc.verb.removes {
 		g.otherUse = sc.otherUse
 	}

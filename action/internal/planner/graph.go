@@ -56,6 +56,7 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 	} else if sc.desired.NewRevision {
 		c.then(plan.WriteRecord{Step: plan.VerifyAndBegin, Status: sc.verb.pending})
 	}
+	addOwnerRemoval(c, slices.DeleteFunc(slices.Clone(d.dropped), (*plan.Object).Changes))
 	sc.addWrites(c, d.shared, stale)
 	sc.addHooks(c, plan.RunHooks{Hooks: d.pre, SkipFinished: true, Logs: sc.desired.Tests.Logs})
 	if sc.verb.removes && sc.desired.Record.Status != release.Uninstalled {
@@ -72,8 +73,6 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 	} else {
 		sc.addWaves(c, d)
 	}
-
-	addOwnerRemoval(c, slices.DeleteFunc(slices.Clone(d.dropped), (*plan.Object).Changes))
 
 	// Namespaces stay until the last hook has run in them.
 	late, early := partition(changing(d.dropped), func(o *plan.Object) bool { return o.Role == plan.DroppedHook || o.Ref.GroupKind() == kinds.Namespace })
@@ -92,7 +91,8 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 func (sc *scope) writesNothing(p *plan.Plan, d *draft) bool {
 	writesRecords := sc.desired.NewRevision || sc.verb.removes || sc.desired.Undo != nil && sc.desired.Undo.Purge
 	repairsHistory := !sc.verb.partial && !sc.history.Consistent()
-	return !writesRecords && !repairsHistory && len(d.pre) == 0 && len(changing(p.Objects)) == 0
+	removesOwners := slices.ContainsFunc(d.dropped, func(o *plan.Object) bool { return len(o.RemoveOwners.References) > 0 })
+	return !writesRecords && !repairsHistory && !removesOwners && len(d.pre) == 0 && len(changing(p.Objects)) == 0
 }
 
 // addRecovery closes what dead runs left open. It reports whether it has made

@@ -14,7 +14,7 @@ import (
 // ownersToRemove returns the owner references that a manifest gave to an object
 // which the user asks to keep. The garbage collector would delete it with them.
 func (g gate) ownersToRemove(c candidate) (o plan.Owners) {
-	if !g.orphans || c.live == nil || c.live.GetDeletionTimestamp() != nil || c.hook || g.checkOwner(c) != "" || apply.Chosen(c.ref, false, g.inUse) {
+	if !g.orphans || c.live == nil || c.live.GetDeletionTimestamp() != nil || c.hook || g.checkOwner(c) != "" {
 		return o
 	}
 	if o.Required = apply.Chosen(c.ref, false, g.keep); !o.Required && !ownership.AsksToBeKept(c.live) {
@@ -43,8 +43,8 @@ func warnOfRemovedOwners(d *draft) {
 	}
 }
 
-// addOwnerRemoval has kept objects lose their owners. It has to come before any
-// deletion, which may be that of such an owner.
+// addOwnerRemoval has kept objects lose their owners. It has to come before whatever
+// may delete such an owner: a hook, a write that recreates, or a deletion.
 func addOwnerRemoval(c *chain, dropped []*plan.Object) {
 	owned, _ := partition(dropped, func(o *plan.Object) bool { return o.Live != nil && len(o.Live.GetOwnerReferences()) > 0 })
 	if len(owned) > 0 {

@@ -2,12 +2,16 @@ package planner
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fairlead-sdk/fairlead/action/internal/desired"
+	"github.com/fairlead-sdk/fairlead/action/internal/ownership"
 	"github.com/fairlead-sdk/fairlead/action/internal/plan"
+	"github.com/fairlead-sdk/fairlead/merge"
 )
 
 // dropMissingOwners keeps a plan from adding a reference to an owner that does not
@@ -54,4 +58,31 @@ func dropOwner(o *plan.Object, owner metav1.OwnerReference) {
 	}
 	o.Desired = o.Desired.DeepCopy()
 	o.Desired.SetOwnerReferences(others)
+}
+
+// formerOwners stands in for the manifest of the release that an object is taken from.
+// It has only the owner references that this release wrote, which client-side apply then
+// removes as server-side apply does. They would otherwise get the object deleted.
+func formerOwners(live *unstructured.Unstructured) []*unstructured.Unstructured {
+	if len(live.GetOwnerReferences()) == 0 || !ownership.HasOwner(live) {
+		return nil
+	}
+	fields, err := merge.ReadOwnership(live.Object)
+	if err != nil {
+		return nil
+	}
+	former := fields.Owners(ownership.NamePath)
+	owners := slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		path, err := merge.ParsePath(fmt.Sprintf("metadata.ownerReferences[uid=%q]", owner.UID))
+		return err != nil || !slices.ContainsFunc(fields.Owners(path), func(writer merge.Owner) bool { return slices.Contains(former, writer) })
+	})
+	if len(owners) == 0 {
+		return nil
+	}
+	form := &unstructured.Unstructured{}
+	form.SetGroupVersionKind(live.GroupVersionKind())
+	form.SetName(live.GetName())
+	form.SetNamespace(live.GetNamespace())
+	form.SetOwnerReferences(owners)
+	return []*unstructured.Unstructured{form}
 }
