@@ -100,7 +100,7 @@ func TestCleaningUpRemovesTheOwnerOfWhatItKeeps(t *testing.T) {
 	r.owner("owner")
 	run := action.RunOptions{Keep: keepA.Keep, OnFailure: action.CleanUpOnFailure, Wait: action.WaitReady, Timeout: time.Second}
 	_, err := r.try(r.source(r.ownedConfigMap("a", ""), deployment("1", "", "")), action.DeployOptions{Run: run})
-	as[*apply.NotReadyError](t, err)
+	r.contains(as[*apply.NotReadyError](t, err).Error(), "Deployment")
 	r.equal(r.field("ConfigMap/a", "metadata.ownerReferences"), "absent")
 }
 
@@ -113,10 +113,11 @@ func TestOwnersOfObjectsThatChangeDuringAnUninstall(t *testing.T) {
 	r.kubectl("", "patch", "configmap", "terminating", "-p", `{"metadata":{"finalizers":["example.com/hold"]}}`)
 	r.kubectl("", "delete", "configmap", "terminating", "--wait=false")
 	must(r.client.Uninstall(t.Context(), r.key, action.UninstallOptions{Run: keepA, OnEvent: func(e action.Event) {
-		if e.Type == action.EventPlanned {
+		switch e.Type {
+		case action.EventPlanned:
 			r.kubectl("", "annotate", "configmap", "a", "--overwrite", "meta.helm.sh/release-name=other")
 			r.kubectl("", "delete", "configmap", "gone", "--ignore-not-found")
-		} else if e.Type == action.EventHookFinished {
+		case action.EventHookFinished:
 			r.kubectl("", "annotate", "configmap", "late", "helm.sh/resource-policy=keep")
 		}
 	}}))(t)
