@@ -30,8 +30,7 @@ func TestAKeptObjectOutlivesItsOwner(t *testing.T) {
 				return r.kubectl("", "get", kind, name, "-o", "jsonpath={.metadata.ownerReferences[*].name}")
 			}
 			// This chart wants the garbage collector to delete the object, and not Helm.
-			collected := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: collected, annotations: {helm.sh/resource-policy: keep},"+
-				" ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: %s}]}", owner.GetUID())
+			collected := r.ownedConfigMap("collected", "helm.sh/resource-policy: keep")
 			rest := []string{configMap("selected", "2"), configMap("shared", "3"), configMap("deleted", "4"), gadget(""), collected}
 			r.deploy(owned(append(rest, configMap("annotated", "1"))...), action.DeployOptions{Apply: action.ApplyOptions{Method: method}})
 			r.kubectl("", "annotate", "configmap", "annotated", "helm.sh/resource-policy=keep")

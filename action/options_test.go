@@ -28,13 +28,15 @@ func TestIgnoredOptionsAreRefused(t *testing.T) {
 	}
 	r.writesNothing(func() {
 		for want, err := range map[string]error{
-			"on uninstall: Run.OnFailure;":         uninstall(action.RunOptions{OnFailure: action.RollBackOnFailure}),
-			"on uninstall: Run.MaxHistory;":        uninstall(action.RunOptions{MaxHistory: -1}),
-			"on repair: Run.Description;":          repair(action.RunOptions{Description: "x"}),
-			"MaxHistory, Run.Description;":         repair(shared),
-			"RetryToken have no effect on install": errorOf(r.client.Install(ctx, r.key, source, action.DeployOptions{MaxFailures: 1})),
-			"RetryToken have no effect on upgrade": errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{RetryToken: "x"})),
-			"Replace has no effect on an upgrade":  errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{Replace: true})),
+			"on uninstall: Run.OnFailure;":                               uninstall(action.RunOptions{OnFailure: action.RollBackOnFailure}),
+			"on uninstall: Run.MaxHistory;":                              uninstall(action.RunOptions{MaxHistory: -1}),
+			"on repair: Run.Description;":                                repair(action.RunOptions{Description: "x"}),
+			"on repair: Run.OnFailure;":                                  repair(action.RunOptions{OnFailure: action.CleanUpOnFailure}),
+			"on repair: Run.MaxHistory;":                                 repair(action.RunOptions{MaxHistory: 1}),
+			"on repair: Run.OnFailure, Run.MaxHistory, Run.Description;": repair(shared),
+			"RetryToken have no effect on install":                       errorOf(r.client.Install(ctx, r.key, source, action.DeployOptions{MaxFailures: 1})),
+			"RetryToken have no effect on upgrade":                       errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{RetryToken: "x"})),
+			"Replace has no effect on an upgrade":                        errorOf(r.client.Upgrade(ctx, r.key, source, action.DeployOptions{Replace: true})),
 		} {
 			if !errors.Is(err, action.ErrInvalidOptions) {
 				t.Fatalf("%s: %v", want, err)

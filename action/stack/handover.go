@@ -134,12 +134,14 @@ func (all members) undoGraph(handovers []Handover) *graph.Graph[*member] {
 		return g
 	}
 	var edges []edge
+	tried := map[edge]bool{} // many objects pass between the same two releases
 	for _, h := range handovers {
 		taker := slices.IndexFunc(all, func(m *member) bool { return m.ID == h.To })
 		giver := slices.IndexFunc(all, func(m *member) bool {
 			return taker >= 0 && m.Client == all[taker].Client && m.Key.StoredIn(m.Key.Namespace) == h.From
 		})
-		if e := (edge{graph.Node(giver), graph.Node(taker)}); giver >= 0 && !slices.Contains(edges, e) {
+		if e := (edge{graph.Node(giver), graph.Node(taker)}); giver >= 0 && !tried[e] {
+			tried[e] = true
 			if _, err := with(append(edges, e)).Sorted(); err == nil {
 				edges = append(edges, e)
 			}

@@ -151,7 +151,7 @@ func (s *Store) summarize(ctx context.Context, tx pgx.Tx, entries []storage.Entr
 // Each write is one statement, so a record and its labels change together.
 const (
 	insertRow = `INSERT INTO releases_v1 (key, namespace, name, version, status, body, type, owner, createdat, modifiedat)
-		VALUES ($1, $2, $3, $4, $5, $6, 'helm.sh/release.v1', 'helm', ` + now + `, 0) ON CONFLICT DO NOTHING`
+		VALUES ($1, $2, $3, $4, $5, $6, '` + storedname.RecordType + `', 'helm', ` + now + `, 0) ON CONFLICT DO NOTHING`
 	updateRow = `UPDATE releases_v1 SET name = $3, version = $4, status = $5, body = $6, modifiedat = ` + now + `
 		WHERE key = $1 AND namespace = $2`
 	withLabels = `WITH r AS (%s RETURNING key, namespace),

@@ -15,7 +15,7 @@ import (
 func (r *Run) removeOwners(ctx context.Context, op plan.RemoveOwners) error {
 	return parallel.EachUntilError(ctx, len(op.Objects), r.executor.Workers, func(i int) error {
 		o := r.status(op.Objects[i]).Object
-		if len(o.RemoveOwners.References) == 0 {
+		if !o.LosesOwners() {
 			return nil
 		}
 		err := r.removeOwnersOf(ctx, o)

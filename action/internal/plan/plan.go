@@ -129,6 +129,9 @@ type Contents struct {
 // Changes reports whether the object is to be written or deleted.
 func (o *Object) Changes() bool { return o.Change != nil && o.Change.Action != apply.Unchanged }
 
+// LosesOwners reports whether owner references are to be removed from the object.
+func (o *Object) LosesOwners() bool { return len(o.RemoveOwners.References) > 0 }
+
 // IsDropped reports whether the object is a candidate for deletion.
 func (o *Object) IsDropped() bool { return o.Role == Dropped || o.Role == DroppedHook }
 

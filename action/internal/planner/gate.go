@@ -29,8 +29,8 @@ type gate struct {
 	keep []apply.Selector
 	// uninstall is set if the release goes, and keepsRecords if its records do not.
 	uninstall, keepsRecords bool
-	// orphans is set if the run may remove the owner references of what it keeps.
-	orphans bool
+	// removesOwners is set if the run may remove the owner references of what it keeps.
+	removesOwners bool
 	// created is nil except in an undo. It holds what the failed attempt created.
 	created map[types.UID]bool
 	// beforeMetadata holds the revisions that are older than ownership metadata.
@@ -145,7 +145,7 @@ func hasOlderStorage(live *unstructured.Unstructured) bool {
 
 func (sc *scope) newGate(d *draft) gate {
 	g := gate{key: sc.key, keep: sc.options.Keep, wanted: map[apply.Ref]bool{}, uninstall: sc.verb.removes, keepsRecords: !sc.verb.removes || sc.options.KeepHistory}
-	g.orphans = sc.desired.NewRevision || sc.verb.removes || sc.verb.partial
+	g.removesOwners = sc.desired.NewRevision || sc.verb.removes || sc.verb.partial
 	if g.keepsRecords = g.keepsRecords && (sc.desired.Undo == nil || !sc.desired.Undo.Purge); !sc.verb.removes {
 		g.otherUse = sc.otherUse
 	}

@@ -91,7 +91,7 @@ func (sc *scope) addGraphs(p *plan.Plan, d *draft, next []*plan.Object) {
 func (sc *scope) writesNothing(p *plan.Plan, d *draft) bool {
 	writesRecords := sc.desired.NewRevision || sc.verb.removes || sc.desired.Undo != nil && sc.desired.Undo.Purge
 	repairsHistory := !sc.verb.partial && !sc.history.Consistent()
-	removesOwners := slices.ContainsFunc(d.dropped, func(o *plan.Object) bool { return len(o.RemoveOwners.References) > 0 })
+	removesOwners := slices.ContainsFunc(d.dropped, (*plan.Object).LosesOwners)
 	return !writesRecords && !repairsHistory && !removesOwners && len(d.pre) == 0 && len(changing(p.Objects)) == 0
 }
 

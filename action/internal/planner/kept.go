@@ -14,7 +14,7 @@ import (
 // ownersToRemove returns the owner references that a manifest gave to an object
 // which the user asks to keep. The garbage collector would delete it with them.
 func (g gate) ownersToRemove(c candidate) (o plan.Owners) {
-	if !g.orphans || c.live == nil || c.live.GetDeletionTimestamp() != nil || c.hook || g.checkOwner(c) != "" {
+	if !g.removesOwners || c.live == nil || c.live.GetDeletionTimestamp() != nil || c.hook || g.checkOwner(c) != "" {
 		return o
 	}
 	if o.Required = apply.Chosen(c.ref, false, g.keep); !o.Required && !ownership.AsksToBeKept(c.live) {

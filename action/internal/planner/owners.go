@@ -61,8 +61,8 @@ func dropOwner(o *plan.Object, owner metav1.OwnerReference) {
 }
 
 // formerOwners stands in for the manifest of the release that an object is taken from.
-// It has only the owner references that it wrote, which client-side apply then
-// removes as server-side apply does. They would otherwise get the object deleted.
+// It has only the owner references written by that release, which client-side apply
+// then removes as server-side apply does. They would otherwise get the object deleted.
 func formerOwners(live *unstructured.Unstructured) []*unstructured.Unstructured {
 	if len(live.GetOwnerReferences()) == 0 || !ownership.HasOwner(live) {
 		return nil

@@ -58,7 +58,7 @@ func (sc *scope) unprovenNeeds(d *draft, recordsAreSecrets bool) needs {
 		}
 	}
 	for _, o := range d.dropped {
-		if o.RemoveOwners.Required && len(o.RemoveOwners.References) > 0 {
+		if o.LosesOwners() && o.RemoveOwners.Required {
 			n.add(o, "patch")
 		}
 	}
